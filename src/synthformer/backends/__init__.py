@@ -1,0 +1,1 @@
+"""Faster stand-ins for a model's branches, by device."""

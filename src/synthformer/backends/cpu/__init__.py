@@ -1,0 +1,1 @@
+"""The tuned CPU path: int8 products and fused Numba kernels."""

@@ -1,0 +1,1 @@
+"""Model folders: our own format, and published Parakeet checkpoints."""

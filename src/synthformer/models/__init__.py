@@ -1,0 +1,1 @@
+"""Whole models, in plain PyTorch: the speech model and the language model."""

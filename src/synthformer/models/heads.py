@@ -1,0 +1,44 @@
+"""The heads that score tokens from encoder frames. The blank is the last token."""
+
+from torch import Tensor, nn
+
+LSTMState = tuple[Tensor, Tensor]  # hidden and cell, each (layers, batch, dim)
+
+
+class CTCHead(nn.Module):
+    def __init__(self, dim: int, vocabulary_size: int) -> None:
+        super().__init__()
+        self.blank = vocabulary_size
+        self.output = nn.Linear(dim, vocabulary_size + 1)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.output(frames)
+
+
+class TransducerHead(nn.Module):
+    """RNN-T, or TDT when it is given durations, whose logits follow the blank's."""
+
+    def __init__(
+        self,
+        dim: int,
+        vocabulary_size: int,
+        predictor_dim: int,
+        predictor_layers: int,
+        durations: tuple[int, ...] = (),
+    ) -> None:
+        super().__init__()
+        self.blank = vocabulary_size
+        self.durations = durations
+        self.frame_projection = nn.Linear(dim, predictor_dim)
+        self.embedding = nn.Embedding(vocabulary_size + 1, predictor_dim, padding_idx=self.blank)
+        self.lstm = nn.LSTM(predictor_dim, predictor_dim, predictor_layers, batch_first=True)
+        self.prediction_projection = nn.Linear(predictor_dim, predictor_dim)
+        self.output = nn.Linear(predictor_dim, vocabulary_size + 1 + len(durations))
+
+    def predict(self, tokens: Tensor, state: LSTMState | None = None) -> tuple[Tensor, LSTMState]:
+        """(batch, tokens) ids to (batch, tokens, predictor_dim). A text starts with the blank."""
+        hidden, next_state = self.lstm(self.embedding(tokens), state)
+        return self.prediction_projection(hidden), next_state
+
+    def join(self, projected_frames: Tensor, predictions: Tensor) -> Tensor:
+        return self.output((projected_frames + predictions).relu_())

@@ -1,0 +1,54 @@
+"""Strided convolutions that turn 10 ms features into the encoder's longer frames."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+
+class SeparableStage(nn.Module):
+    """Halve time and frequency channel by channel, then mix the channels."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.depthwise = nn.Conv2d(channels, channels, 3, stride=2, padding=1, groups=channels)
+        self.pointwise = nn.Linear(channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.pointwise(self.depthwise(x).movedim(1, -1)).movedim(-1, 1)
+
+
+class Subsampling(nn.Module):
+    """FastConformer's front end. An utterance of n features gives ceil(n / factor) frames."""
+
+    def __init__(self, mel_bins: int, channels: int, factor: int, dim: int) -> None:
+        super().__init__()
+        self.factor = factor
+        self.first = nn.Conv2d(1, channels, 3, stride=2, padding=1)
+        self.stages = nn.ModuleList(
+            SeparableStage(channels) for _ in range(factor.bit_length() - 2)
+        )
+        self.projection = nn.Linear(-(-mel_bins // factor) * channels, dim)
+
+    def forward(self, features: Sequence[Tensor]) -> Tensor:
+        """Utterances of (time, mel_bins) to (1, frames, dim), packed end to end."""
+        x, real = join_with_gaps(features, self.factor)
+        x = x[None, None]
+        for stage in (self.first, *self.stages):
+            real = real[::2]
+            x = (stage(x.contiguous(memory_format=torch.channels_last)) * real[:, None]).relu_()
+        frames = x[0].movedim(0, -1)[real]  # (frames, frequencies, channels)
+        return self.projection(frames.flatten(1))[None]
+
+
+def join_with_gaps(features: Sequence[Tensor], factor: int) -> tuple[Tensor, Tensor]:
+    """Join utterances with a whole frame of zeros after each, and say which rows are real.
+
+    The gap stands in for a convolution's padding, so no utterance sees its neighbour.
+    """
+    rows, real = [], []
+    for utterance in features:
+        gap = -len(utterance) % factor + factor
+        rows.append(nn.functional.pad(utterance, (0, 0, 0, gap)))
+        real.append(torch.arange(len(utterance) + gap, device=utterance.device) < len(utterance))
+    return torch.cat(rows), torch.cat(real)

@@ -1,0 +1,1 @@
+"""Conformer and Synthesizer layers."""

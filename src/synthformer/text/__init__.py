@@ -1,0 +1,1 @@
+"""Tokenizers, data tables, error rates and subtitles."""
