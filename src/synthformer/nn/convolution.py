@@ -1,0 +1,83 @@
+"""The Conformer's convolution module (Gulati et al., 2020, figure 2)."""
+
+from typing import Any, Literal
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from synthformer.errors import OptionError
+from synthformer.nn.batch_norm import MaskedBatchNorm
+from synthformer.nn.checks import check_positive
+from synthformer.nn.dropout import Dropout
+from synthformer.nn.layout import Layout
+from synthformer.nn.linear import Linear
+from synthformer.nn.state import StreamState
+
+NormKind = Literal["batch", "layer"]
+
+
+class ConvolutionModule(nn.Module):
+    """LayerNorm, pointwise, GLU, depthwise, BatchNorm, Swish, pointwise, dropout.
+
+    The caller adds the residual. An even kernel sees one frame more ahead than behind.
+    `norm` is "batch" by default, and "layer" when `causal`: batch statistics see the future.
+    """
+
+    def __init__(
+        self,
+        d_model: int,
+        kernel_size: int = 32,
+        dropout: float = 0.1,
+        *,
+        norm: NormKind | None = None,
+        causal: bool = False,
+    ) -> None:
+        super().__init__()
+        check_positive(d_model=d_model, kernel_size=kernel_size)
+        norm = norm or ("layer" if causal else "batch")
+        if norm not in ("batch", "layer"):
+            raise OptionError(f"norm={norm!r} is neither 'batch' nor 'layer'.")
+        self.dim = d_model
+        self.causal = causal
+        self.before = kernel_size - 1 if causal else (kernel_size - 1) // 2
+        self.after = kernel_size - 1 - self.before
+        self.norm = nn.LayerNorm(d_model)
+        self.pw_conv1 = Linear(d_model, 2 * d_model)
+        self.dw_conv = nn.Conv1d(d_model, d_model, kernel_size, groups=d_model)
+        self.bn = MaskedBatchNorm(d_model) if norm == "batch" else nn.LayerNorm(d_model)
+        self.pw_conv2 = Linear(d_model, d_model)
+        self.dropout = Dropout(dropout)
+        self.register_load_state_dict_pre_hook(_squeeze_pointwise_weights)
+
+    def forward(
+        self, x: Tensor, mask: Layout | Tensor | None = None, state: StreamState | None = None
+    ) -> Tensor:
+        layout = Layout.of(x, mask, self.dim)
+        layout.check_stream(state, self.causal)
+        x = F.glu(self.pw_conv1(self.norm(layout.clear(x))))
+        x = self._depthwise(x, layout, state)
+        x = self.bn(x, layout.mask) if isinstance(self.bn, MaskedBatchNorm) else self.bn(x)
+        return layout.clear(self.dropout(self.pw_conv2(F.silu(x))))
+
+    def _depthwise(self, x: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
+        gap = max(self.before, self.after)
+        x = layout.spread(x, gap)
+        remembered = 0
+        if state is not None:
+            remembered = state.length(self, "gated")
+            x = state.extend(self, "gated", x, keep=self.before)
+        x = F.pad(x, (0, 0, self.before - remembered, self.after))
+        # As a channels-last image, (batch, time, channels) needs no copy.
+        image = x[:, None].permute(0, 3, 1, 2)
+        taps = self.dw_conv.weight[:, :, None]
+        x = F.conv2d(image, taps, self.dw_conv.bias, groups=self.dim).squeeze(2).transpose(1, 2)
+        return layout.unspread(x, gap)
+
+
+def _squeeze_pointwise_weights(
+    _: nn.Module, weights: dict[str, Any], prefix: str, *__: Any
+) -> None:
+    """Accept the (out, in, 1) weights of a module whose pointwise steps are `Conv1d`."""
+    for key in (f"{prefix}pw_conv1.weight", f"{prefix}pw_conv2.weight"):
+        if key in weights and weights[key].dim() == 3:
+            weights[key] = weights[key].squeeze(2)

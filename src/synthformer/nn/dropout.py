@@ -1,0 +1,7 @@
+"""The one dropout of every layer."""
+
+from torch import nn
+
+
+class Dropout(nn.Dropout):
+    """`torch.nn.Dropout`."""

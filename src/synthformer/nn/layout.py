@@ -1,0 +1,192 @@
+"""Where each utterance lies in a batch: in padded rows, or packed end to end."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from synthformer.errors import OptionError
+from synthformer.nn.checks import check_frames
+from synthformer.nn.state import StreamState
+
+# One more group costs about as much, in calls, as this many padded logits a head.
+GROUP_COST = 10_000
+
+
+class Layout:
+    """Build one with `padded` or `packed`, and share it between layers: it caches its indices."""
+
+    def __init__(self, mask: Tensor | None = None) -> None:
+        self.mask = mask  # (batch, time), True on real frames; None if all are real
+
+    @staticmethod
+    def padded(mask: Tensor | None) -> "Layout":
+        """One utterance a row. `mask` is (batch, time), True or non-zero on real frames."""
+        if mask is not None and mask.dim() != 2:
+            raise OptionError(f"mask has shape {tuple(mask.shape)}; expected (batch, time).")
+        return Layout(None if mask is None else mask.bool())
+
+    @staticmethod
+    def packed(lengths: Iterable[int], device: torch.device | str | None = None) -> "Layout":
+        """Utterances end to end, in a tensor of shape (1, sum(lengths), channels)."""
+        return PackedLayout(tuple(int(length) for length in lengths), device)
+
+    @staticmethod
+    def of(x: Tensor, layout: "Layout | Tensor | None", dim: int) -> "Layout":
+        """A layer's `layout` argument, which may be a plain mask or None, checked against `x`."""
+        check_frames("x", x, dim)
+        layout = layout if isinstance(layout, Layout) else Layout.padded(layout)
+        layout.check(x)
+        return layout
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        if self.mask is None:
+            raise OptionError("A layout without a mask has no lengths.")
+        return tuple(self.mask.sum(1).tolist())
+
+    def check(self, x: Tensor) -> None:
+        if self.mask is not None and self.mask.shape != x.shape[:2]:
+            raise OptionError(
+                f"mask has shape {tuple(self.mask.shape)}; expected {tuple(x.shape[:2])}, as x."
+            )
+
+    def check_stream(self, state: StreamState | None, causal: bool) -> None:
+        if state is not None and not causal:
+            raise OptionError("state needs a layer that was built with causal=True.")
+
+    def clear(self, x: Tensor) -> Tensor:
+        """Zero the padding, whatever it holds."""
+        return x if self.mask is None else torch.where(self.mask[..., None], x, 0)
+
+    def longest(self, x: Tensor) -> int:
+        return x.shape[1]
+
+    def positions(self, x: Tensor) -> Tensor:
+        """(time,): each frame's place in its utterance."""
+        return torch.arange(x.shape[1], device=x.device)
+
+    @property
+    def group_masks(self) -> list[Tensor | None]:
+        return [self.mask]
+
+    def to_groups(self, x: Tensor) -> list[Tensor]:
+        """Batches with one utterance a row, padded as `group_masks` says."""
+        return [x]
+
+    def from_groups(self, groups: Sequence[Tensor]) -> Tensor:
+        return groups[0]
+
+    def spread(self, x: Tensor, gap: int) -> Tensor:
+        """`x` with at least `gap` frames of zeros between utterances that share a row."""
+        return self.clear(x)
+
+    def unspread(self, x: Tensor, gap: int) -> Tensor:
+        return x
+
+
+class PackedLayout(Layout):
+    def __init__(self, lengths: tuple[int, ...], device: torch.device | str | None) -> None:
+        super().__init__()
+        if not lengths or min(lengths) < 0:
+            raise OptionError(f"lengths={lengths} must hold one or more counts of frames.")
+        self._lengths = lengths
+        self._total = sum(lengths)
+        self._device = device
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        return self._lengths
+
+    def check(self, x: Tensor) -> None:
+        if x.shape[:2] != (1, self._total):
+            raise OptionError(
+                f"x has shape {tuple(x.shape)}; its layout needs (1, {self._total}, channels)."
+            )
+
+    def check_stream(self, state: StreamState | None, causal: bool) -> None:
+        if state is not None:
+            raise OptionError("state needs one stream a row, and the layout is packed.")
+
+    def longest(self, x: Tensor) -> int:
+        return max(self.lengths)
+
+    def positions(self, x: Tensor) -> Tensor:
+        return self._frames - self.bounds[self.owners]
+
+    @cached_property
+    def bounds(self) -> Tensor:
+        """(utterances + 1,): utterance u is frames bounds[u] to bounds[u + 1]."""
+        return torch.tensor((0, *self.lengths), device=self._device).cumsum(0)
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """(time,): the utterance of each frame."""
+        return torch.bucketize(self._frames, self.bounds[1:], right=True)
+
+    @cached_property
+    def _frames(self) -> Tensor:
+        return torch.arange(self._total, device=self._device)
+
+    @cached_property
+    def _groups(self) -> list[list[int]]:
+        """Utterances of like length, longest first, so that a group wastes little on padding."""
+        groups: list[list[int]] = []
+        waste = 0
+        for utterance in sorted(range(len(self.lengths)), key=lambda u: -self.lengths[u]):
+            length = self.lengths[utterance]
+            if groups and not length:
+                break
+            if groups:
+                waste += self.lengths[groups[-1][0]] ** 2 - length**2
+            if not groups or waste > GROUP_COST:
+                groups.append([])
+                waste = 0
+            groups[-1].append(utterance)
+        return groups
+
+    @cached_property
+    def _grouping(self) -> tuple[Tensor, Tensor, list[Tensor | None]]:
+        """The frame in each slot of the groups, the slot of each frame, and the groups' masks."""
+        sources, masks = [], []
+        first_slots = [0] * len(self.lengths)
+        slots = 0
+        for group in self._groups:
+            width = self.lengths[group[0]]
+            members = torch.tensor(group, device=self._device)[:, None]
+            frames = self.bounds[members] + self._frames[:width]
+            ends = self.bounds[members + 1]
+            # Padding repeats the utterance's own last frame, so no other can leak into it.
+            sources.append(frames.minimum(ends - 1).flatten())
+            masks.append(None if self.lengths[group[-1]] == width else frames < ends)
+            for utterance in group:
+                first_slots[utterance] = slots
+                slots += width
+        shifts = torch.tensor(first_slots, device=self._device) - self.bounds[:-1]
+        return torch.cat(sources), self._frames + shifts[self.owners], masks
+
+    @property
+    def group_masks(self) -> list[Tensor | None]:
+        return self._grouping[2]
+
+    def to_groups(self, x: Tensor) -> list[Tensor]:
+        if len(self.lengths) == 1:
+            return [x]
+        shapes = [(len(group), self.lengths[group[0]]) for group in self._groups]
+        slots = x.squeeze(0).index_select(0, self._grouping[0])
+        parts = slots.split([rows * width for rows, width in shapes])
+        return [part.unflatten(0, shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    def from_groups(self, groups: Sequence[Tensor]) -> Tensor:
+        if len(self.lengths) == 1:
+            return groups[0]
+        slots = torch.cat([group.flatten(0, 1) for group in groups])
+        return slots.index_select(0, self._grouping[1])[None]
+
+    def spread(self, x: Tensor, gap: int) -> Tensor:
+        spread = x.new_zeros(self._total + gap * (len(self.lengths) - 1), x.shape[2])
+        return spread.index_copy_(0, self._frames + gap * self.owners, x.squeeze(0))[None]
+
+    def unspread(self, x: Tensor, gap: int) -> Tensor:
+        return x.squeeze(0).index_select(0, self._frames + gap * self.owners)[None]

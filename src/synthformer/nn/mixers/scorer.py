@@ -1,0 +1,34 @@
+"""What a member of the mixer family supplies: logits, and nothing else."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+
+class Features(NamedTuple):
+    """What a scorer computes once for a batch, before any two frames meet."""
+
+    queries: Tensor | None = None  # (batch, time, ·), read for the frame that looks
+    keys: Tensor | None = None  # (batch, time, ·), read for the frame looked at; streams keep it
+    shared: Tensor | None = None  # the same for every utterance
+
+
+class Scorer(nn.Module):
+    max_length: int | None = None
+
+    def forward(self, x: Tensor, longest: int, past: int) -> Features:
+        """The frame-by-frame work. No utterance has over `longest` frames after its `past`."""
+        return Features()
+
+    def logits(self, features: Features, time: int, past: int) -> Tensor:
+        """(batch or 1, heads, time, past + time), for features with one utterance a row."""
+        raise NotImplementedError
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    """(batch, time, heads · width) to (batch, heads, time, width)."""
+    return x.unflatten(2, (heads, x.shape[2] // heads)).transpose(1, 2)
+
+
+def join_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)
