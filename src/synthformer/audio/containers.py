@@ -1,0 +1,172 @@
+"""Open a media file with FFmpeg, so that it reaches nothing else and hides none of its audio."""
+
+import io
+import os
+import shutil
+import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import av
+from av.container import InputContainer
+
+from synthformer.errors import AudioError
+
+Source = str | os.PathLike[str] | IO[bytes]
+
+# A writer that cannot seek back leaves a size at least this large in a WAV header.
+_UNKNOWN_WAV_SIZE = 0x7FFF0000
+_LARGEST_OGG_PAGE = 65_307
+
+
+@dataclass(frozen=True)
+class Track:
+    """The audio of an open file."""
+
+    name: str
+    container: InputContainer
+    stream: av.AudioStream
+    cut_short: bool  # the file's own framing shows that its end is missing
+
+    @property
+    def origin(self) -> float:
+        """The timestamp that a player shows as zero."""
+        return (self.container.start_time or 0) / av.time_base
+
+    @property
+    def estimated_seconds(self) -> float | None:
+        duration = self.container.duration
+        return duration / av.time_base if duration and duration > 0 else None
+
+    @property
+    def promised_seconds(self) -> float | None:
+        """How long the header says that the audio is, where it does say."""
+        stream, container = self.stream, self.container
+        if container.duration_estimation_method != "stream":
+            return None
+        if stream.duration:
+            return float(stream.duration * stream.time_base)
+        try:
+            hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
+        except (KeyError, ValueError):
+            # The container's length may be that of a longer video.
+            alone = len(container.streams) == 1 and self.estimated_seconds
+            return alone - self.origin if alone else None
+        return 3600 * hours + 60 * minutes + seconds - self.origin
+
+
+@contextmanager
+def open_track(source: Source) -> Iterator[Track]:
+    name = name_of(source)
+    with ExitStack() as stack:
+        try:
+            file = _seekable_file(source, stack)
+            size = file.seek(0, os.SEEK_END)
+            if size == 0:
+                raise AudioError(f"{name} is empty.")
+            understated, cut_short = _check_framing(file, size)
+            container = stack.enter_context(_open_container(file, name, understated))
+        except FileNotFoundError:
+            raise AudioError(f"{name} does not exist.") from None
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise AudioError(f"{name} cannot be read: {cause}.") from None
+        yield Track(name, container, _choose_stream(container, name), cut_short)
+
+
+def name_of(source: Source) -> str:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    name = getattr(source, "name", None)
+    return name if isinstance(name, str) else "The recording"
+
+
+def _seekable_file(source: Source, stack: ExitStack) -> IO[bytes]:
+    # FFmpeg never sees a path, which it might take for a protocol ("meeting:1.wav").
+    if isinstance(source, str | os.PathLike):
+        source = stack.enter_context(Path(source).open("rb"))  # noqa: SIM115
+    if isinstance(source, io.TextIOBase):
+        raise AudioError(f"{name_of(source)} is open as text: open it with mode 'rb'.")
+    if hasattr(source, "seekable") and source.seekable():
+        return source
+    # An MP4's index often follows its audio, so a pipe is read to its end first.
+    spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(source, spool)
+    return spool
+
+
+def _open_container(file: IO[bytes], name: str, ignore_length: bool) -> InputContainer:
+    # With no protocol allowed, a playlist cannot open the files or addresses that it lists.
+    options = {"protocol_whitelist": "none"} | ({"ignore_length": "1"} if ignore_length else {})
+    file.seek(0)
+    try:
+        return av.open(file, "r", container_options=options)
+    except (av.FFmpegError, OSError):
+        file.seek(4)
+        if file.read(4) == b"ftyp":
+            raise AudioError(
+                f"{name} has no readable index: the recording or its copy was cut short."
+            ) from None
+        raise AudioError(f"{name} is not audio or video, or its header is damaged.") from None
+
+
+def _choose_stream(container: InputContainer, name: str) -> av.AudioStream:
+    if not container.streams.audio:
+        raise AudioError(f"{name} has no audio track.")
+    candidates = (container.streams.best("audio"), *container.streams.audio)
+    for stream in candidates:
+        if isinstance(stream, av.AudioStream) and stream.codec_context is not None:
+            for other in container.streams:
+                if other.index != stream.index:
+                    other.discard = av.stream.Discard.all
+            stream.codec_context.thread_count = 1  # the cores belong to the model
+            return stream
+    raise AudioError(f"{name} holds audio in a codec that FFmpeg cannot decode.")
+
+
+def _check_framing(file: IO[bytes], size: int) -> tuple[bool, bool]:
+    """Whether the header understates the audio, and whether the end is missing.
+
+    FFmpeg passes over both in silence for these formats.
+    """
+    file.seek(0)
+    head = file.read(12)
+    if head.startswith(b"RIFF") and head.endswith(b"WAVE"):
+        return _check_wav(file, size)
+    if head.startswith(b"OggS"):
+        return False, _ogg_is_cut_short(file, size)
+    return False, False
+
+
+def _check_wav(file: IO[bytes], size: int) -> tuple[bool, bool]:
+    while len(header := file.read(8)) == 8:
+        kind, length = struct.unpack("<4sI", header)
+        end = file.tell() + length
+        file.seek(end + length % 2)
+        if kind == b"data":
+            if end > size:
+                return False, length < _UNKNOWN_WAV_SIZE
+            return size - end > 256 and not _is_metadata(file.read(8), size - end), False
+    return False, False
+
+
+def _is_metadata(header: bytes, room: int) -> bool:
+    """Whether the bytes after a WAV's audio start a chunk or a tag, and not more audio."""
+    kind, length = struct.unpack("<4sI", header)
+    is_chunk = kind.replace(b" ", b"").replace(b"_", b"").isalnum() and length <= room
+    return (is_chunk and kind != b"RIFF") or header.startswith((b"ID3", b"APETAGEX"))
+
+
+def _ogg_is_cut_short(file: IO[bytes], size: int) -> bool:
+    """A whole stream ends on a complete page that is marked as its last."""
+    file.seek(max(0, size - _LARGEST_OGG_PAGE))
+    tail = file.read()
+    page = tail[tail.rfind(b"OggS\0") :]
+    if len(page) < 27:
+        return True
+    body = 27 + page[26]
+    return not page[5] & 4 or len(page) < body + sum(page[27:body])
