@@ -44,6 +44,7 @@ def save_checkpoint(
 @torch.no_grad()
 def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> Position:
     state: dict[int, dict[str, Tensor]] = {}
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -56,12 +57,19 @@ def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> Posit
             for key in file.keys():  # noqa: SIM118 (not a dict)
                 if key.startswith("optimizer/"):
                     _, index, name = key.split("/")
-                    # A copy, or the optimizer would keep the replaced file mapped.
-                    state.setdefault(int(index), {})[name] = file.get_tensor(key).clone()
+                    moment = _laid_out_like(parameters[int(index)], file.get_tensor(key))
+                    state.setdefault(int(index), {})[name] = moment
     except SafetensorError as error:
         raise ModelError(f"{path} is damaged ({error}). Delete it to start again.") from error
     optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
     return Position(**json.loads(metadata["position"]))
+
+
+def _laid_out_like(parameter: Tensor, stored: Tensor) -> Tensor:
+    """Fused Adam walks raw memory, so a channels-last weight needs channels-last moments."""
+    if stored.shape != parameter.shape:
+        return stored.clone()
+    return torch.empty_like(parameter).copy_(stored)
 
 
 def _changing_tensors(model: nn.Module) -> dict[str, Tensor]:

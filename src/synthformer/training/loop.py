@@ -12,7 +12,7 @@ import torch
 from synthformer.errors import OptionError, SynthformerError
 from synthformer.training.checkpoint import Position, load_checkpoint, save_checkpoint
 from synthformer.training.progress import OnProgress, Progress, Summary, curves
-from synthformer.training.run import Run
+from synthformer.training.run import CURVES, Run
 from synthformer.training.settings import Optimization
 from synthformer.training.step import Stepper, StepResult
 from synthformer.training.task import Task
@@ -64,7 +64,7 @@ class _Loop:
         with ExitStack() as stack:
             listeners = []
             if self.run.processes.is_first and position.fraction < 1:
-                folder = self.run.workspace / "curves" / self.stage
+                folder = self.run.workspace / CURVES / self.stage
                 listeners.append(stack.enter_context(curves(folder, position.step + 1)))
                 listeners += [on_progress] if on_progress else []
             loader = stack.enter_context(ThreadPoolExecutor(1))

@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 WORKSPACE = "training"
 RECORD = "run.json"
 LOCK = "run.lock"
+CURVES = "curves"
 DRAFTS = ".*.partial"  # what a kill leaves of an atomic write
 
 
@@ -72,9 +73,10 @@ class Run:
 
     def require_unchanged(self, key: str, values: Mapping[str, Any]) -> None:
         """Refuse to go on with other `values` than the run began with."""
-        now, before = json.loads(json.dumps(values)), self.recall(key)
+        now, before = json.loads(json.dumps(values)), self._record["settings"].get(key)
         if before is None:
-            self.remember(**{key: now})
+            self._record["settings"][key] = now
+            self.remember()
         elif now != before:
             raise OptionError(
                 f"{self.output} holds a run with other data or settings "
@@ -103,7 +105,10 @@ def open_run(
             stack.enter_context(_claim(output))
         processes.wait()
         record = _read_record(output / WORKSPACE / RECORD)
-        processes.wait()
+        holds_work = processes.is_first and _paths_besides(output, RECORD, CURVES)
+        if processes.from_first(bool(holds_work or record["notes"])) == [False]:
+            # The last command left no work, perhaps for a mistake that this one corrects.
+            record["settings"] = {}
         run = Run(output, settings, processes, record, started)
         budget = {"max_minutes": settings.max_minutes, "seed": settings.seed}
         run.require_unchanged("identity", {**identity, **budget})
@@ -118,8 +123,12 @@ def _claim(output: Path) -> Iterator[None]:
     workspace = output / WORKSPACE
     lock = FileLock(workspace / LOCK, blocking=False)
     try:
-        if output.exists() and not (workspace / RECORD).is_file():
-            _require_empty(output)
+        is_unclaimed = output.exists() and not (workspace / RECORD).is_file()
+        if is_unclaimed and (foreign := _paths_besides(output)):
+            raise OptionError(
+                f"{output} already holds {foreign[0].relative_to(output)}, which is no part of a "
+                "training run. Choose a new or empty output folder."
+            )
         workspace.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout as error:
@@ -134,21 +143,16 @@ def _claim(output: Path) -> Iterator[None]:
         lock.release()
 
 
-def _require_empty(output: Path) -> None:
-    """Allow only what a command killed before its first record leaves."""
+def _paths_besides(output: Path, *names: str) -> list[Path]:
+    """All but the workspace's lock, its drafts and these `names` in it."""
     workspace = output / WORKSPACE
-    ours = {workspace, workspace / LOCK, *workspace.glob(DRAFTS)}
-    for path in [*output.iterdir(), *workspace.glob("*")]:
-        if path not in ours:
-            raise OptionError(
-                f"{output} already holds {path.relative_to(output)}, which is no part of a "
-                "training run. Choose a new or empty output folder."
-            )
+    known = {workspace, *(workspace / name for name in (LOCK, *names)), *workspace.glob(DRAFTS)}
+    return [path for path in [*output.iterdir(), *workspace.glob("*")] if path not in known]
 
 
 def _read_record(path: Path) -> dict[str, Any]:
     if not path.exists():
-        return {"format_version": FORMAT_VERSION, "seconds": 0.0, "notes": {}}
+        return {"format_version": FORMAT_VERSION, "seconds": 0.0, "settings": {}, "notes": {}}
     try:
         record = json.loads(path.read_bytes())
         version = record["format_version"]
