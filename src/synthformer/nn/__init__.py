@@ -6,19 +6,23 @@ from synthformer.nn.dropout import Dropout
 from synthformer.nn.feed_forward import FeedForward
 from synthformer.nn.layout import Layout
 from synthformer.nn.linear import Linear
-from synthformer.nn.mixers import Mixer, build_mixer
+from synthformer.nn.mixers import MIXERS, Features, Mixer, Scorer, build_mixer, needs_max_length
 from synthformer.nn.state import StreamState
 
 __all__ = [
+    "MIXERS",
     "ConformerBlock",
     "ConformerEncoder",
     "ConvolutionModule",
     "Dropout",
+    "Features",
     "FeedForward",
     "Layout",
     "Linear",
     "Mixer",
     "MixingBranch",
+    "Scorer",
     "StreamState",
     "build_mixer",
+    "needs_max_length",
 ]

@@ -8,10 +8,11 @@ from torch.nn import functional as F
 from synthformer.errors import OptionError
 from synthformer.nn.batch_norm import MaskedBatchNorm
 from synthformer.nn.checks import check_positive
+from synthformer.nn.depthwise import depthwise
 from synthformer.nn.dropout import Dropout
 from synthformer.nn.layout import Layout
 from synthformer.nn.linear import Linear
-from synthformer.nn.state import StreamState
+from synthformer.nn.state import StreamState, with_context
 
 NormKind = Literal["batch", "layer"]
 
@@ -61,17 +62,8 @@ class ConvolutionModule(nn.Module):
 
     def _depthwise(self, x: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
         gap = max(self.before, self.after)
-        x = layout.spread(x, gap)
-        remembered = 0
-        if state is not None:
-            remembered = state.length(self, "gated")
-            x = state.extend(self, "gated", x, keep=self.before)
-        x = F.pad(x, (0, 0, self.before - remembered, self.after))
-        # As a channels-last image, (batch, time, channels) needs no copy.
-        image = x[:, None].permute(0, 3, 1, 2)
-        taps = self.dw_conv.weight[:, :, None]
-        x = F.conv2d(image, taps, self.dw_conv.bias, groups=self.dim).squeeze(2).transpose(1, 2)
-        return layout.unspread(x, gap)
+        x = with_context(layout.spread(x, gap), (self.before, self.after), state, (self, "gated"))
+        return layout.unspread(depthwise(x, self.dw_conv.weight, self.dw_conv.bias), gap)
 
 
 def _squeeze_pointwise_weights(

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from synthformer.errors import OptionError
 from synthformer.nn.checks import check_frames
+from synthformer.nn.eager import is_eager_cpu
 from synthformer.nn.state import StreamState
 
 # One more group costs about as much, in calls, as this many padded logits a head.
@@ -63,9 +64,20 @@ class Layout:
     def longest(self, x: Tensor) -> int:
         return x.shape[1]
 
-    def positions(self, x: Tensor) -> Tensor:
-        """(time,): each frame's place in its utterance."""
-        return torch.arange(x.shape[1], device=x.device)
+    def labels(self, x: Tensor) -> Tensor:
+        """(batch, time): equal within an utterance, unequal between two in a row, −1 on padding."""
+        if self.mask is None:
+            return x.new_zeros(x.shape[:2], dtype=torch.long)
+        return self.mask.long() - 1
+
+    def padding_trails(self) -> bool:
+        """Whether no real frame follows padding, if that is known without waiting for a device."""
+        if self.mask is None:
+            return True
+        return is_eager_cpu(self.mask) and not (self.mask[:, 1:] > self.mask[:, :-1]).any()
+
+    def group_widths(self, x: Tensor) -> list[int]:
+        return [x.shape[1]]
 
     @property
     def group_masks(self) -> list[Tensor | None]:
@@ -112,8 +124,11 @@ class PackedLayout(Layout):
     def longest(self, x: Tensor) -> int:
         return max(self.lengths)
 
-    def positions(self, x: Tensor) -> Tensor:
-        return self._frames - self.bounds[self.owners]
+    def labels(self, x: Tensor) -> Tensor:
+        return self.owners[None]
+
+    def group_widths(self, x: Tensor) -> list[int]:
+        return [self.lengths[group[0]] for group in self._groups]
 
     @cached_property
     def bounds(self) -> Tensor:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from synthformer.errors import OptionError
 
@@ -40,3 +41,19 @@ class StreamState:
         other = StreamState()
         other._past = dict(self._past)
         return other
+
+
+def with_context(
+    x: Tensor,
+    reach: tuple[int, int],
+    state: StreamState | None,
+    key: tuple[nn.Module, str],
+    fill: int = 0,
+) -> Tensor:
+    """`x` with (before, after) more frames: the stream's last ones, and otherwise `fill`."""
+    before, after = reach
+    remembered = 0
+    if state is not None:
+        remembered = state.length(*key)
+        x = state.extend(*key, x, keep=before)
+    return F.pad(x, (0, 0, before - remembered, after), value=fill)

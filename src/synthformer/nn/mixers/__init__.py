@@ -1,10 +1,7 @@
 """Attention and the Synthesizers, behind one interface."""
 
-from synthformer.nn.checks import check_divisible
-from synthformer.nn.mixers.attention import AttentionScorer
+from synthformer.nn.mixers.family import MIXERS, build_mixer, needs_max_length
 from synthformer.nn.mixers.mixer import Mixer
+from synthformer.nn.mixers.scorer import Features, Scorer
 
-
-def build_mixer(name: str, dim: int, heads: int, *, causal: bool = False) -> Mixer:
-    check_divisible(heads, dim=dim)
-    return Mixer(dim, heads, {name: {"attention": AttentionScorer}[name](dim, heads)}, causal)
+__all__ = ["MIXERS", "Features", "Mixer", "Scorer", "build_mixer", "needs_max_length"]

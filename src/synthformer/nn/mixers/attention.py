@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from synthformer.nn.eager import is_eager
 from synthformer.nn.linear import Linear
 from synthformer.nn.mixers.scorer import Features, Scorer, split_heads
 
@@ -31,8 +32,8 @@ class AttentionScorer(Scorer):
         scale = queries.shape[3] ** -0.5
         offsets = past + 2 * time - 1
         table = table.narrow(0, (table.shape[0] - offsets) // 2, offsets)
-        by_content = (queries + self.content_bias[:, None]) * scale
-        by_position = (queries + self.position_bias[:, None]) * scale
+        by_content = (queries + self.content_bias[:, None].to(queries.dtype)) * scale
+        by_position = (queries + self.position_bias[:, None].to(queries.dtype)) * scale
         by_offset = by_position @ split_heads(table[None], self.heads).mT
         return by_content @ split_heads(keys, self.heads).mT + offsets_to_columns(by_offset)
 
@@ -47,6 +48,11 @@ def sinusoids(offsets: Tensor, dim: int) -> Tensor:
 def offsets_to_columns(by_offset: Tensor) -> Tensor:
     """Shift row i left by time − 1 − i, so that falling offsets become rising key positions."""
     batch, heads, time, offsets = by_offset.shape
+    if is_eager(by_offset):
+        strides = (heads * time * offsets, time * offsets, offsets - 1, 1)
+        rows = by_offset.contiguous()
+        shape = (batch, heads, time, offsets - time + 1)
+        return rows.as_strided(shape, strides, rows.storage_offset() + time - 1)
     rows = torch.arange(time, device=by_offset.device)[:, None]
     columns = torch.arange(time - 1, offsets, device=by_offset.device)
     return by_offset.gather(3, (columns - rows).expand(batch, heads, -1, -1))

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 import torch
 from torch import Tensor, nn
 
+from synthformer.errors import OptionError
 from synthformer.nn.checks import check_divisible, check_length
-from synthformer.nn.layout import Layout
+from synthformer.nn.layout import Layout, PackedLayout
 from synthformer.nn.linear import Linear
 from synthformer.nn.mixers.scorer import Features, Scorer, join_heads, split_heads
 from synthformer.nn.mixers.softmax import masked_softmax
@@ -42,45 +43,90 @@ class Mixer(nn.Module):
         x = layout.clear(x)
         return layout.clear(self.output(self._mix(x, self.values(x), layout, state)))
 
+    def weights(self, x: Tensor, mask: Layout | Tensor | None = None) -> Tensor:
+        """(batch, heads, time, time): the share of frame j's value in frame i's output."""
+        layout = Layout.of(x, mask, self.dim)
+        if isinstance(layout, PackedLayout):
+            if len(layout.lengths) > 1:
+                raise OptionError(
+                    "weights needs one utterance a row, and the layout packs several."
+                )
+            layout = Layout()
+        weights = self._matrices(layout.clear(x), layout).expand(len(x), -1, -1, -1)
+        return weights if layout.mask is None else weights * layout.mask[:, None, :, None]
+
+    def _matrices(self, x: Tensor, layout: Layout) -> Tensor:
+        return next(self._group_weights(x, layout, 0, None))
+
     def _mix(self, x: Tensor, values: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
         past = 0 if state is None else state.length(self, "values")
-        weights = self._group_weights(x, layout, past, state)
-        groups = layout.to_groups(values if state is None else state.extend(self, "values", values))
-        return layout.from_groups(
-            [
-                join_heads(matrix @ split_heads(group, self.heads))
-                for matrix, group in zip(weights, groups, strict=True)
-            ]
+        if self.max_length is not None:
+            check_length("x", past + layout.longest(x), "max_length", self.max_length)
+        if state is not None:
+            values = state.extend(self, "values", values)
+        pairs = zip(
+            self._group_weights(x, layout, past, state), layout.to_groups(values), strict=True
         )
+        return layout.from_groups([weigh(weights, group) for weights, group in pairs])
 
     def _group_weights(
         self, x: Tensor, layout: Layout, past: int, state: StreamState | None
     ) -> Iterator[Tensor]:
-        if self.max_length is not None:
-            check_length("x", past + layout.longest(x), "max_length", self.max_length)
-        features = [self._features(s, x, layout, past, state) for s in self.scorers.values()]
-        for index, (group, mask) in enumerate(
-            zip(layout.to_groups(x[..., :1]), layout.group_masks, strict=True)
-        ):
-            time = group.shape[1]
-            parts = [
-                s.logits(f[index], time, past)
-                for s, f in zip(self.scorers.values(), features, strict=True)
-            ]
+        features = [group_features(s, x, layout, past, state) for s in self.scorers.values()]
+        masks = self._key_masks(x, layout, past, state)
+        for time, mask, *group in zip(layout.group_widths(x), masks, *features, strict=True):
             visible = None if mask is None else mask[:, None, None]
             if self.causal:
-                earlier = torch.ones(time, past + time, dtype=torch.bool, device=x.device).tril(
-                    past
-                )
+                earlier = causal_mask(time, past, x.device)
                 visible = earlier if visible is None else visible & earlier
-            yield masked_softmax(parts[0], visible)
+            yield masked_softmax(self._logits(group, time, past), visible)
 
-    def _features(
-        self, scorer: Scorer, x: Tensor, layout: Layout, past: int, state: StreamState | None
-    ) -> list[Features]:
-        queries, keys, shared = scorer(x, layout.longest(x), past)
-        if state is not None and keys is not None:
-            keys = state.extend(scorer, "keys", keys)
-        absent = [None] * len(layout.group_masks)
-        grouped = [absent if part is None else layout.to_groups(part) for part in (queries, keys)]
-        return [Features(*pair, shared) for pair in zip(*grouped, strict=True)]
+    def _logits(self, features: list[Features], time: int, past: int) -> Tensor:
+        pairs = zip(self.scorers.values(), features, strict=True)
+        parts = [scorer.logits(own, time, past) for scorer, own in pairs]  # type: ignore[operator]
+        if self.mixture is None:
+            return parts[0]
+        shares = self.mixture.softmax(0)[:, :, None, None]
+        terms = [shares[index].to(part.dtype) * part for index, part in enumerate(parts)]
+        return sum(terms[1:], terms[0])
+
+    def _key_masks(
+        self, x: Tensor, layout: Layout, past: int, state: StreamState | None
+    ) -> list[Tensor | None]:
+        if state is None:
+            # A causal mask already hides trailing padding, so a batch can share one softmax.
+            hidden = self.causal and layout.padding_trails()
+            return [None if hidden else mask for mask in layout.group_masks]
+        if layout.mask is None and state.get(self, "mask") is None:
+            return [None]
+        if state.get(self, "mask") is None:
+            state.put(self, "mask", x.new_ones(len(x), past, dtype=torch.bool))
+        return [state.extend(self, "mask", layout.labels(x) >= 0)]
+
+
+def group_features(
+    scorer: nn.Module, x: Tensor, layout: Layout, past: int, state: StreamState | None
+) -> list[Features]:
+    """A scorer's features, computed for all frames at once and then dealt to the groups."""
+    queries, keys, shared = scorer(x, layout.longest(x), past)
+    if state is not None and keys is not None:
+        keys = state.extend(scorer, "keys", keys)
+    absent = [None] * len(layout.group_masks)
+    grouped = [absent if part is None else layout.to_groups(part) for part in (queries, keys)]
+    return [
+        Features(own_queries, own_keys, shared)
+        for own_queries, own_keys in zip(*grouped, strict=True)
+    ]
+
+
+def causal_mask(time: int, past: int, device: torch.device) -> Tensor:
+    columns = torch.arange(past + time, device=device)
+    return columns <= columns[past:, None]
+
+
+def weigh(weights: Tensor, values: Tensor) -> Tensor:
+    """([batch,] heads, rows, columns) weights times (batch, columns, heads · width) values."""
+    heads = split_heads(values, weights.shape[-3])
+    if weights.dim() == 3:  # One product a head serves the whole batch.
+        return join_heads(torch.einsum("hij,bhjd->bhid", weights, heads))
+    return join_heads(weights @ heads)

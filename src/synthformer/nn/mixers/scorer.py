@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 
@@ -21,7 +22,7 @@ class Scorer(nn.Module):
         return Features()
 
     def logits(self, features: Features, time: int, past: int) -> Tensor:
-        """(batch or 1, heads, time, past + time), for features with one utterance a row."""
+        """(batch, heads, time, past + time), without the batch axis if all rows share it."""
         raise NotImplementedError
 
 
@@ -32,3 +33,11 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
 
 def join_heads(x: Tensor) -> Tensor:
     return x.transpose(1, 2).flatten(2)
+
+
+def leading(x: Tensor, dim: int, count: int, skip: int = 0) -> Tensor:
+    """The first `count` entries along `dim`, after `skip`."""
+    if torch.compiler.is_compiling():
+        # A slice is contiguous only at full size, which would pin an exported length.
+        return x.index_select(dim, torch.arange(skip, skip + count, device=x.device))
+    return x.narrow(dim, skip, count)
