@@ -1,1 +1,64 @@
-"""The synthformer command."""
+"""The synthformer command. Each subcommand imports what is slow to load only when it runs."""
+
+import io
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from synthformer.cli import console
+from synthformer.errors import SynthformerError
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+# The commands, in the order that --help lists them.
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Transcribe recordings, and train Conformer and Synthesizer models."""
+    if version:
+        from importlib.metadata import version as version_of
+
+        print("synthformer", version_of("synthformer"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Bad input is one line on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Results are UTF-8 whatever the locale, as JSON and WebVTT require.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    logger, handler = logging.getLogger("synthformer"), console.LogHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        status = app(arguments, prog_name="synthformer", standalone_mode=False)
+        sys.stdout.flush()
+    except typer.TyperException as error:
+        console.error(" ".join(error.format_message().split()))
+        return error.exit_code
+    except SynthformerError as error:
+        console.error(str(error))
+        return 1
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            console.error(console.describe(error))
+        console.drop_unwritable_output()
+        return 1
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    finally:
+        logger.removeHandler(handler)
+    return status or 0
