@@ -2,6 +2,8 @@
 
 from torch import Tensor, nn
 
+from synthformer.nn import Linear
+
 LSTMState = tuple[Tensor, Tensor]  # hidden and cell, each (layers, batch, dim)
 
 
@@ -9,7 +11,7 @@ class CTCHead(nn.Module):
     def __init__(self, dim: int, vocabulary_size: int) -> None:
         super().__init__()
         self.blank = vocabulary_size
-        self.output = nn.Linear(dim, vocabulary_size + 1)
+        self.output = Linear(dim, vocabulary_size + 1)
 
     def forward(self, frames: Tensor) -> Tensor:
         return self.output(frames)
@@ -29,11 +31,11 @@ class TransducerHead(nn.Module):
         super().__init__()
         self.blank = vocabulary_size
         self.durations = durations
-        self.frame_projection = nn.Linear(dim, predictor_dim)
+        self.frame_projection = Linear(dim, predictor_dim)
         self.embedding = nn.Embedding(vocabulary_size + 1, predictor_dim, padding_idx=self.blank)
         self.lstm = nn.LSTM(predictor_dim, predictor_dim, predictor_layers, batch_first=True)
-        self.prediction_projection = nn.Linear(predictor_dim, predictor_dim)
-        self.output = nn.Linear(predictor_dim, vocabulary_size + 1 + len(durations))
+        self.prediction_projection = Linear(predictor_dim, predictor_dim)
+        self.output = Linear(predictor_dim, vocabulary_size + 1 + len(durations))
 
     def predict(self, tokens: Tensor, state: LSTMState | None = None) -> tuple[Tensor, LSTMState]:
         """(batch, tokens) ids to (batch, tokens, predictor_dim). A text starts with the blank."""

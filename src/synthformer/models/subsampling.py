@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from synthformer.nn import Linear
+
 
 class SeparableStage(nn.Module):
     """Halve time and frequency channel by channel, then mix the channels."""
@@ -12,7 +14,7 @@ class SeparableStage(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.depthwise = nn.Conv2d(channels, channels, 3, stride=2, padding=1, groups=channels)
-        self.pointwise = nn.Linear(channels, channels)
+        self.pointwise = Linear(channels, channels)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.pointwise(self.depthwise(x).movedim(1, -1)).movedim(-1, 1)
@@ -28,7 +30,7 @@ class Subsampling(nn.Module):
         self.stages = nn.ModuleList(
             SeparableStage(channels) for _ in range(factor.bit_length() - 2)
         )
-        self.projection = nn.Linear(-(-mel_bins // factor) * channels, dim)
+        self.projection = Linear(-(-mel_bins // factor) * channels, dim)
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
         """Utterances of (time, mel_bins) to (1, frames, dim), packed end to end."""

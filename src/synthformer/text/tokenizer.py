@@ -16,7 +16,7 @@ class Tokenizer:
     def __init__(self, serialised: str) -> None:
         """`serialised` is the content of a `tokenizer.json`."""
         self.serialised = serialised
-        self._tokenizer = tokenizers.Tokenizer.from_str(serialised)
+        self._tokenizer = tokenizers.Tokenizer.from_buffer(serialised.encode())
 
     @cached_property
     def pieces(self) -> list[str]:
