@@ -8,7 +8,7 @@ import torch
 from toy_training import train
 
 from synthformer.errors import OptionError
-from synthformer.training.hardware import choose_device
+from synthformer.hardware import choose_device
 from synthformer.training.run import open_run
 from synthformer.training.settings import Optimization, RunSettings
 
@@ -39,7 +39,7 @@ def test_a_folder_in_use_is_refused(tmp_path):
 
 def test_other_data_or_settings_are_refused_by_name(tmp_path):
     train(tmp_path, steps=2)
-    with pytest.raises(OptionError, match="learning_rate was 0.001, now 0.5"):
+    with pytest.raises(OptionError, match=r"learning_rate was 0\.001, now 0\.5"):
         train(tmp_path, steps=2, learning_rate=0.5)
     with pytest.raises(OptionError, match="max_minutes was None, now 3"):
         train(tmp_path, steps=2, settings={"max_minutes": 3})
@@ -76,7 +76,7 @@ def test_an_absent_device_is_named(name):
 
 def test_bfloat16_is_not_chosen_where_it_would_be_emulated():
     check = (
-        "import torch; from synthformer.training.hardware import has_fast_bfloat16;"
+        "import torch; from synthformer.hardware import has_fast_bfloat16;"
         "assert not has_fast_bfloat16(torch.device('cpu'))"
     )
     environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}

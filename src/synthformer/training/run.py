@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from synthformer.errors import OptionError
 from synthformer.files import atomic_write
-from synthformer.training.hardware import choose_device, has_fast_bfloat16
+from synthformer.hardware import choose_device, has_fast_bfloat16
 from synthformer.training.processes import Processes, join_processes
 from synthformer.training.settings import RunSettings
 

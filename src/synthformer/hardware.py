@@ -1,4 +1,4 @@
-"""Choose the device and the arithmetic for training."""
+"""Choose the device, and the arithmetic that it really has."""
 
 import torch
 
