@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from synthformer.audio.clip import Clip
     from synthformer.recognition.loading import load
     from synthformer.recognition.recognizer import Recognizer
+    from synthformer.training.speech.api import train
 
 # Imported on first use, so that `--help` needs no torch and `synthformer.nn` nothing else.
 _MODULE_OF = {
     "Clip": "synthformer.audio.clip",
     "Recognizer": "synthformer.recognition.recognizer",
     "load": "synthformer.recognition.loading",
+    "train": "synthformer.training.speech.api",
 }
 
 __all__ = [
@@ -30,6 +32,7 @@ __all__ = [
     "Transcript",
     "Word",
     "load",
+    "train",
 ]
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from synthformer.cli import console
+from synthformer.cli import console, train
 from synthformer.errors import SynthformerError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 # The commands, in the order that --help lists them.
+app.command()(train.train)
 
 
 @app.callback(invoke_without_command=True)

@@ -29,7 +29,7 @@ class SpeechModel(nn.Module):
             convolution=config.convolution,
             dropout=config.dropout,
         )
-        self.head = _build_head(config)
+        self.head = build_head(config)
 
     @property
     def frame_seconds(self) -> float:
@@ -46,7 +46,7 @@ class SpeechModel(nn.Module):
         return self.encoder(self.subsampling(features), layout), layout
 
 
-def _build_head(config: SpeechConfig) -> CTCHead | TransducerHead:
+def build_head(config: SpeechConfig) -> CTCHead | TransducerHead:
     if config.head == "ctc":
         return CTCHead(config.dim, config.vocabulary_size)
     return TransducerHead(

@@ -1,0 +1,1 @@
+"""Training and fine-tuning speech models on labelled audio."""
