@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from synthformer.cli import console, train
+from synthformer.cli import console, evaluate, lm, plot, train, transcribe
 from synthformer.errors import SynthformerError
 
 app = typer.Typer(
@@ -18,7 +18,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 # The commands, in the order that --help lists them.
+app.command()(transcribe.transcribe)
+app.command()(evaluate.evaluate)
 app.command()(train.train)
+app.add_typer(lm.app, name="lm")
+app.command()(plot.plot)
 
 
 @app.callback(invoke_without_command=True)
