@@ -1,0 +1,41 @@
+"""How the kernels are compiled, and for which instructions."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import xxhash
+from numba.core.codegen import get_host_cpu_features
+
+_features = numba.config.CPU_FEATURES  # NUMBA_CPU_FEATURES, which holds kernels to a subset
+FEATURES = frozenset(
+    feature[1:]
+    for feature in (get_host_cpu_features() if _features is None else _features).split(",")
+    if feature.startswith("+")
+)
+
+SOURCE_DIGEST = xxhash.xxh3_64_hexdigest(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+)
+
+_OPTIONS = {"fastmath": True, "error_model": "numpy"}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """An entry point from Python: it releases the GIL, and its machine code is kept on disk."""
+    # Numba notices a change only in the entry point's own file. The name covers the others.
+    function.__qualname__ += f"_{SOURCE_DIGEST}"
+    return numba.njit(function, nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call."""
+    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A subroutine in an inner loop, where a call would stop vectorisation."""
+    return numba.njit(
+        function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+    )

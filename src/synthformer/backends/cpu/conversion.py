@@ -1,0 +1,58 @@
+"""Turn the plain speech model into the tuned one, by swapping its leaves and then its branches."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from torch import nn
+
+from synthformer.backends.cpu.attention import FusedAttention
+from synthformer.backends.cpu.cache import WeightCache
+from synthformer.backends.cpu.compiling import SOURCE_DIGEST
+from synthformer.backends.cpu.convolution import FusedConvolution
+from synthformer.backends.cpu.feed_forward import FusedFeedForward
+from synthformer.backends.cpu.linear import Int8Linear
+from synthformer.backends.cpu.lstm import Int8LSTM
+from synthformer.backends.cpu.subsampling import FusedSubsampling
+from synthformer.backends.cpu.tile import PAIRS_SATURATE, PANEL
+from synthformer.checkpoints.folder import WEIGHTS, read_settings
+from synthformer.checkpoints.speech import SpeechCheckpoint
+from synthformer.models.speech import SpeechModel
+from synthformer.nn import ConformerBlock, Mixer
+
+
+def load_tuned(checkpoint: SpeechCheckpoint) -> SpeechModel:
+    """The float weights are read only if the cache is absent, stale or damaged."""
+    model = quantise(checkpoint.skeleton())
+    shapes = model.state_dict()
+    recipe = (
+        f"{SOURCE_DIGEST} {PANEL} {PAIRS_SATURATE} {read_settings(checkpoint.folder)} {[*shapes]}"
+    )
+    cache = WeightCache(checkpoint.folder / WEIGHTS, recipe)
+    weights = cache.read(shapes) or cache.write(quantise(checkpoint.load()).state_dict())
+    model.load_state_dict(weights, assign=True)
+    return fuse(model)
+
+
+def quantise(model: SpeechModel) -> SpeechModel:
+    for parent in list(model.modules()):
+        for name, leaf in parent.named_children():
+            if isinstance(leaf, nn.Linear):
+                parent.register_module(name, Int8Linear(leaf.weight, leaf.bias))
+            elif isinstance(leaf, nn.LSTM):
+                parent.register_module(name, Int8LSTM(leaf))
+    return model
+
+
+def fuse(model: SpeechModel) -> SpeechModel:
+    """Swap the branches that have a kernel, which add in place. The rest keep their int8 leaves."""
+    if model.subsampling.stages:
+        model.register_module("subsampling", FusedSubsampling(model.subsampling))
+    for block in cast(Sequence[ConformerBlock], model.encoder.blocks):
+        block.register_module("feed_forward_in", FusedFeedForward(block.feed_forward_in))
+        block.register_module("feed_forward_out", FusedFeedForward(block.feed_forward_out))
+        mixer = cast(Mixer, block.mixing.mixer)
+        if list(mixer.scorers) == ["attention"] and not mixer.causal:
+            block.register_module("mixing", FusedAttention(block.mixing))
+        if block.convolution is not None and not block.convolution.causal:
+            block.register_module("convolution", FusedConvolution(block.convolution))
+    return model
