@@ -6,8 +6,7 @@ import shutil
 import struct
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -21,16 +20,65 @@ Source = str | os.PathLike[str] | IO[bytes]
 # A writer that cannot seek back leaves a size at least this large in a WAV header.
 _UNKNOWN_WAV_SIZE = 0x7FFF0000
 _LARGEST_OGG_PAGE = 65_307
+_FIRST_OGG_PAGE = b"OggS\0\2"
 
 
-@dataclass(frozen=True)
 class Track:
     """The audio of an open file."""
 
-    name: str
-    container: InputContainer
-    stream: av.AudioStream
-    cut_short: bool  # the file's own framing shows that its end is missing
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self.name, self._file = name, file
+        if not (size := file.seek(0, os.SEEK_END)):
+            raise AudioError(f"{name} is empty.")
+        # With no protocol allowed, a playlist cannot open the files or addresses that it lists.
+        self._options = {"protocol_whitelist": "none"}
+        self.cut_short = False  # for the formats in which FFmpeg passes over a missing end
+        file.seek(0)
+        self._head = file.read(12)
+        if self._head.startswith(b"RIFF") and self._head.endswith(b"WAVE"):
+            understated, self.cut_short = _check_wav(file, size)
+            if understated:
+                self._options["ignore_length"] = "1"
+            # FFmpeg otherwise spends 20 ms making sure that 16-bit PCM is not something else.
+            self._options["max_probe_packets"] = "1"
+        elif self._head.startswith(b"OggS"):
+            self.cut_short = _ogg_is_cut_short(file, size)
+        self.container, self.stream = self._open(0)
+
+    def reopen(self, position: int = 0) -> None:
+        """Start afresh at a byte of the file."""
+        previous = self.container
+        self.container, self.stream = self._open(position)
+        previous.close()
+
+    def open_next_link(self, position: int) -> bool:
+        """Go on to the next of several joined Ogg files: FFmpeg stops if their formats differ."""
+        if not self._head.startswith(b"OggS"):
+            return False
+        self._file.seek(position + 1)
+        found = self._file.read(4 * _LARGEST_OGG_PAGE).find(_FIRST_OGG_PAGE)
+        if found >= 0:
+            with suppress(AudioError):
+                self.reopen(position + 1 + found)
+                return True
+        return False
+
+    def _open(self, position: int) -> tuple[InputContainer, av.AudioStream]:
+        self._file.seek(0)
+        options = self._options | {"skip_initial_bytes": str(position)}
+        try:
+            container = av.open(self._file, "r", container_options=options)
+        except (av.FFmpegError, OSError, ValueError):
+            if self._head[4:8] == b"ftyp":
+                cause = "has no readable index: the recording or its copy was cut short"
+            else:
+                cause = "is not audio or video, or its header is damaged"
+            raise AudioError(f"{self.name} {cause}.") from None
+        try:
+            return container, _choose_stream(container, self.name)
+        except AudioError:
+            container.close()
+            raise
 
     @property
     def origin(self) -> float:
@@ -61,24 +109,20 @@ class Track:
 
 @contextmanager
 def open_track(source: Source) -> Iterator[Track]:
-    name = name_of(source)
+    name = _name_of(source)
     with ExitStack() as stack:
         try:
-            file = _seekable_file(source, stack)
-            size = file.seek(0, os.SEEK_END)
-            if size == 0:
-                raise AudioError(f"{name} is empty.")
-            understated, cut_short = _check_framing(file, size)
-            container = stack.enter_context(_open_container(file, name, understated))
+            track = Track(_seekable_file(source, stack), name)
         except FileNotFoundError:
             raise AudioError(f"{name} does not exist.") from None
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise AudioError(f"{name} cannot be read: {cause}.") from None
-        yield Track(name, container, _choose_stream(container, name), cut_short)
+        stack.callback(lambda: track.container.close())
+        yield track
 
 
-def name_of(source: Source) -> str:
+def _name_of(source: Source) -> str:
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
     name = getattr(source, "name", None)
@@ -90,28 +134,13 @@ def _seekable_file(source: Source, stack: ExitStack) -> IO[bytes]:
     if isinstance(source, str | os.PathLike):
         source = stack.enter_context(Path(source).open("rb"))  # noqa: SIM115
     if isinstance(source, io.TextIOBase):
-        raise AudioError(f"{name_of(source)} is open as text: open it with mode 'rb'.")
+        raise AudioError(f"{_name_of(source)} is open as text: open it with mode 'rb'.")
     if hasattr(source, "seekable") and source.seekable():
         return source
     # An MP4's index often follows its audio, so a pipe is read to its end first.
     spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(source, spool)
     return spool
-
-
-def _open_container(file: IO[bytes], name: str, ignore_length: bool) -> InputContainer:
-    # With no protocol allowed, a playlist cannot open the files or addresses that it lists.
-    options = {"protocol_whitelist": "none"} | ({"ignore_length": "1"} if ignore_length else {})
-    file.seek(0)
-    try:
-        return av.open(file, "r", container_options=options)
-    except (av.FFmpegError, OSError):
-        file.seek(4)
-        if file.read(4) == b"ftyp":
-            raise AudioError(
-                f"{name} has no readable index: the recording or its copy was cut short."
-            ) from None
-        raise AudioError(f"{name} is not audio or video, or its header is damaged.") from None
 
 
 def _choose_stream(container: InputContainer, name: str) -> av.AudioStream:
@@ -128,21 +157,8 @@ def _choose_stream(container: InputContainer, name: str) -> av.AudioStream:
     raise AudioError(f"{name} holds audio in a codec that FFmpeg cannot decode.")
 
 
-def _check_framing(file: IO[bytes], size: int) -> tuple[bool, bool]:
-    """Whether the header understates the audio, and whether the end is missing.
-
-    FFmpeg passes over both in silence for these formats.
-    """
-    file.seek(0)
-    head = file.read(12)
-    if head.startswith(b"RIFF") and head.endswith(b"WAVE"):
-        return _check_wav(file, size)
-    if head.startswith(b"OggS"):
-        return False, _ogg_is_cut_short(file, size)
-    return False, False
-
-
 def _check_wav(file: IO[bytes], size: int) -> tuple[bool, bool]:
+    """Whether the header understates the audio, and whether it overstates it."""
     while len(header := file.read(8)) == 8:
         kind, length = struct.unpack("<4sI", header)
         end = file.tell() + length

@@ -10,7 +10,7 @@ from synthformer.audio.containers import open_track
 from synthformer.errors import AudioError
 
 # These are taken even when unreadable, so that a damaged one is reported and not passed over.
-_MEDIA_SUFFIX = re.compile(
+MEDIA_SUFFIX = re.compile(
     r"\.(3g[2p]|aac|ac3|aif[cf]?|amr|ape|asf|au|avi|caf|dss|dts|flac|flv|gsm|m2ts|m4[abv]|mk[av]"
     r"|mov|mp[234g]|mpeg|mts|og[agv]|opus|sph|spx|w64|wav|webm|wm[av]|wv)",
     re.IGNORECASE,
@@ -39,7 +39,7 @@ def _visible_files(folder: Path) -> Iterator[Path]:
 
 
 def _is_recording(path: Path) -> bool:
-    if _MEDIA_SUFFIX.fullmatch(path.suffix):
+    if MEDIA_SUFFIX.fullmatch(path.suffix):
         return True
     kind = mimetypes.guess_type(f"file{path.suffix}")[0] or ""
     if kind.startswith("image/") or not path.is_file():

@@ -148,18 +148,19 @@ def _resampled(runs: Iterator[Run], split: bool) -> Iterator[tuple[int, Samples]
 
 
 def _describe_faults(track: Track, timeline: Timeline, stop: float) -> Iterator[str]:
-    if places := [_span(*span) for span in timeline.damage]:
+    end, promised = timeline.position, track.promised_seconds or 0.0
+    missing = promised > end + _LENGTH_TOLERANCE_SECONDS
+    cut_short = timeline.reached_end and (missing or track.cut_short)
+    # A cut leaves half a packet, which needs no warning of its own.
+    places = [_span(*span) for span in timeline.damage if not (cut_short and span[0] > end - 0.2)]
+    if places:
         more = len(places) - _MOST_PLACES_NAMED
         rest = f" and in {more} more places" if more > 0 else ""
         yield f"The audio is damaged or absent {', '.join(places[:_MOST_PLACES_NAMED])}{rest}."
-    if not timeline.reached_end:
-        return
-    end, promised = timeline.position, track.promised_seconds or 0.0
-    if promised > end + _LENGTH_TOLERANCE_SECONDS:
-        yield f"The file is cut short: its audio ends at {_clock(end)} of {_clock(promised)}."
-    elif track.cut_short:
-        yield f"The file is cut short: its audio ends at {_clock(end)}."
-    elif end + _LENGTH_TOLERANCE_SECONDS < stop < math.inf:
+    if cut_short:
+        whole = f" of {_clock(promised)}" if missing else ""
+        yield f"The file is incomplete: its audio ends at {_clock(end)}{whole}."
+    elif timeline.reached_end and end + _LENGTH_TOLERANCE_SECONDS < stop < math.inf:
         yield f"The audio ends at {_clock(end)}, before the clip does at {_clock(stop)}."
 
 

@@ -21,6 +21,8 @@ _MOST_SILENCE_SECONDS = 6 * 3600
 # Lossy decoders need a run-up after a seek before their output is exact.
 _PREROLL_SECONDS = 0.5
 _MOST_ERRORS_IN_A_ROW = 100
+# These have no timestamps. FFmpeg makes some up, which go wrong once the sample rate changes.
+_BARE_STREAMS = ("aac", "ac3", "eac3", "loas", "mp3")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,8 @@ class Timeline:
         self._track, self._start, self._stop = track, start, stop
         self._origin = track.origin
         self._tick = float(track.stream.time_base)
+        self._last_timestamp = (track.estimated_seconds or math.inf) + 1
+        self._has_timestamps = track.container.format.name not in _BARE_STREAMS
         self._silence_left = float(_MOST_SILENCE_SECONDS)
         self._fifo = av.AudioFifo()
         self.position = 0.0  # seconds, at the end of what has been decoded
@@ -52,13 +56,13 @@ class Timeline:
         for frame in self._frames_from_start():
             rate = frame.sample_rate
             if not LOWEST_RATE <= rate <= HIGHEST_RATE:
-                self._note_damage(self.position, self.position)
+                self._note_damage()
                 continue
-            if frame.pts is not None:
+            if self._has_timestamps and frame.pts is not None:
                 lag = frame.pts * self._tick - self._origin - self.position
                 if abs(lag) > _JITTER_SECONDS:
                     yield from self._jump(lag, frame)
-                frame.pts = None
+            frame.pts = None  # or the FIFO insists that timestamps are exact
             try:
                 self._fifo.write(frame)
             except ValueError:  # the rate, layout or sample type has changed
@@ -84,14 +88,13 @@ class Timeline:
 
     def _jump(self, lag: float, frame: av.AudioFrame) -> Iterator[Run]:
         """Fill a gap with silence. Where the clock restarts or runs wild, just carry on."""
-        length = self._track.estimated_seconds or math.inf
-        if not 0 < lag <= self._silence_left or self.position + lag > length + 1:
+        if not 0 < lag <= self._silence_left or self.position + lag > self._last_timestamp:
             self._origin += lag
             return
         yield from self._drain()
         self._silence_left -= lag
         if self.heard:
-            self._note_damage(self.position, self.position + lag)
+            self._note_damage(lag)
         rate = frame.sample_rate
         missing = round(lag * rate)
         while missing and self.position < self._stop:
@@ -105,62 +108,69 @@ class Timeline:
         first = next(frames, None)
         if first is None:
             return frames
-        if first.pts is None:
-            return chain([first], frames)
-        first_time = first.pts * self._tick
-        if abs(first_time - self._origin) <= _JITTER_SECONDS:
-            self._origin = first_time
-        target = self._origin + self._start - _PREROLL_SECONDS
-        if target <= first_time + _PREROLL_SECONDS:
-            return chain([first], frames)
-        return self._seek(target, first_time) or chain([first], frames)
+        if first.pts is not None:
+            first_time = first.pts * self._tick
+            if abs(first_time - self._origin) <= _JITTER_SECONDS:
+                self._origin = first_time
+            # Past the length in its header, a file is a join of several, which cannot be sought.
+            end = self._stop if self._stop < math.inf else self._start + 1
+            if first_time - self._origin + 1 < self._start and end < self._last_timestamp:
+                return self._seek(first, first_time)
+        return chain([first], frames)
 
-    def _seek(self, target: float, first_time: float) -> Iterator[av.AudioFrame] | None:
-        """Frames from `target` or before, or None where the format cannot seek."""
-        # Some formats land late. They are asked for ever earlier times, and at last the start.
-        retreat = 0.0
-        while True:
-            time = max(target - retreat, first_time)
+    def _seek(self, first: av.AudioFrame, first_time: float) -> Iterator[av.AudioFrame]:
+        """Frames from a little before the start. Where seeking fails, from the very beginning."""
+        target = self._origin + self._start - _PREROLL_SECONDS
+        for retreat in (0, 2, 10):  # some formats land late, or fail close to their end
             try:
-                self._track.container.seek(int(time / self._tick), stream=self._track.stream)
+                timestamp = int(max(target - retreat, first_time) / self._tick)
+                self._track.container.seek(timestamp, stream=self._track.stream)
             except (av.FFmpegError, OSError, OverflowError):
-                return None
+                continue
             frames = self._frames()
             frame = next(frames, None)
-            if frame is not None and frame.pts is not None:
-                landed = frame.pts * self._tick
-                if landed <= target + _JITTER_SECONDS or time == first_time:
-                    self.position = landed - self._origin
-                    return chain([frame], frames)
-            if time == first_time:
-                return chain([frame] if frame else [], frames)
-            retreat = 4 * retreat + 1
+            if frame is None or frame.pts is None or frame.sample_rate != first.sample_rate:
+                continue
+            if first_time < (landed := frame.pts * self._tick) <= target + _JITTER_SECONDS:
+                self.position = first_time - self._origin
+                self.position += self._exact_seconds(landed - first_time, first, frame)
+                return chain([frame], frames)
+        self._track.reopen()
+        return self._frames()
+
+    def _exact_seconds(self, seconds: float, first: av.AudioFrame, frame: av.AudioFrame) -> float:
+        """Matroska rounds to the millisecond, but frames of one size still show the sample."""
+        count = round((seconds * frame.sample_rate - first.samples) / max(frame.samples, 1))
+        exact = (first.samples + count * frame.samples) / frame.sample_rate
+        return exact if abs(exact - seconds) < 1.5 * self._tick else seconds
 
     def _frames(self) -> Iterator[av.AudioFrame]:
-        decode = self._track.stream.codec_context.decode
         for packet in self._packets():
             try:
-                yield from decode(packet)
+                yield from self._track.stream.codec_context.decode(packet)
             except av.FFmpegError:
-                self._note_damage(self.position, self.position)
+                self._note_damage()
 
     def _packets(self) -> Iterator[av.Packet | None]:
         """The track's packets, and last an empty one that flushes the decoder."""
-        errors = 0
+        track, errors, byte = self._track, 0, 0
         while errors < _MOST_ERRORS_IN_A_ROW:
             try:
-                for packet in self._track.container.demux(self._track.stream):
-                    errors = 0
-                    if packet.is_corrupt:
-                        self._note_damage(self.position, self.position)
+                for packet in track.container.demux(track.stream):
+                    errors, byte = 0, packet.pos or byte
                     yield packet
                 return
             except (av.FFmpegError, OSError):
                 errors += 1
-                self._note_damage(self.position, self.position)
+                if errors == 1 and track.open_next_link(byte):
+                    self._tick = float(track.stream.time_base)
+                    self._origin = track.origin - self.position
+                else:
+                    self._note_damage()
         yield None
 
-    def _note_damage(self, start: float, end: float) -> None:
+    def _note_damage(self, seconds: float = 0.0) -> None:
+        start, end = self.position, self.position + seconds
         if end < self._start:
             return
         if self.damage and start - self.damage[-1][1] < 1:
