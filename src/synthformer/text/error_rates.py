@@ -43,11 +43,12 @@ class Comparison:
 
 def normalise(text: str, language: str | None = "en") -> str:
     """Drop case and punctuation. English also gets one spelling of numbers and contractions."""
-    return " ".join(_normaliser(language == "en")(text.replace("’", "'")).split())
+    english = language in ("en", "eng", "english")
+    return " ".join(_normaliser(english)(text.replace("’", "'")).split())
 
 
 def guess_language(references: Iterable[str]) -> str | None:
-    """ "en", unless the texts' letters show that English rules would harm them."""
+    """English, unless the texts' letters show that its rules would harm them."""
     words = [word for text in references for word in text.split()]
     foreign = sum(any(c.isalpha() and not c.isascii() for c in word) for word in words)
     return "en" if foreign <= _MOST_FOREIGN_WORDS * len(words) else None
