@@ -4,8 +4,10 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+
+import typer
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -42,11 +44,36 @@ def drop_unwritable_output() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+class Failures:
+    """Call it to report a fault and carry on. Any fault makes the command's status 1."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def __call__(self, message: str) -> None:
+        self.count += 1
+        error(message)
+
+    def __enter__(self) -> "Failures":
+        return self
+
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        if self.count and raised is None:
+            raise typer.Exit(1)
+
+
 class LogHandler(logging.Handler):
     """Shows what the library logs."""
 
     def emit(self, record: logging.LogRecord) -> None:
         (warn if record.levelno >= logging.WARNING else note)(record.getMessage())
+
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    """The sum for a progress bar, with each unknown amount taken as average."""
+    amounts = list(amounts)
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) * len(amounts) / len(known) if known else None
 
 
 class ProgressBar:
@@ -81,9 +108,6 @@ class ProgressBar:
 
     def advance(self, amount: float) -> None:
         self._progress.advance(self._task, amount)
-
-    def set_total(self, total: float) -> None:
-        self._progress.update(self._task, total=total)
 
     @contextmanager
     def hidden(self) -> Iterator[None]:

@@ -1,9 +1,11 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+
+from synthformer.text.hotwords import read_hotwords
 
 if TYPE_CHECKING:
     from synthformer.recognition.recognizer import Recognizer
@@ -58,3 +60,11 @@ def load_recognizer(
 
     named = () if model is None else (model,)
     return load(*named, device=device, precision=precision, threads=threads)
+
+
+def decoding(
+    language: str | None, hotwords: Path | None, beam: int, lm: Path | None
+) -> dict[str, Any]:
+    """The recognizer's keyword arguments for these options."""
+    phrases = read_hotwords(hotwords) if hotwords else []
+    return {"language": language, "hotwords": phrases, "beam": beam, "lm": lm}
