@@ -1,0 +1,165 @@
+"""Worker threads that pack the utterances of all callers together, and run the model on them."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from synthformer.audio import SAMPLE_RATE
+from synthformer.audio.samples import Samples
+from synthformer.backends.backend import Backend
+from synthformer.decoding.search import Search
+from synthformer.decoding.token import Token
+from synthformer.errors import SynthformerError
+
+Result = TypeVar("Result")
+
+# A job yields samples, of 20 ms or more, and is sent their tokens, until it returns its result.
+Job = Generator[Samples, list[Token], Result]
+
+
+@dataclass
+class _Task:
+    job: Job[Any]
+    search: Search
+    future: Future[Any]
+    samples: Samples
+
+
+class Engine:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.pack_samples = int(backend.pack_frames * backend.model.frame_seconds * SAMPLE_RATE)
+        self._queue: deque[_Task] = deque()
+        self._changed = threading.Condition()
+        self._changes = np.zeros(1, np.int64)  # the same signal, for workers inside a kernel
+        self._busy = 0
+        self._closed = False
+        self._process = os.getpid()
+        self._workers = self._start_workers()
+
+    def submit(self, job: Job[Result], search: Search) -> Future[Result]:
+        """Cancelling the future drops the work that has not begun."""
+        if os.getpid() != self._process:
+            raise SynthformerError("A recognizer does not survive a fork: load it in each process.")
+        future: Future[Result] = Future()
+        task = _Task(job, search, future, next(job))
+        with self._changed:
+            self._queue.append(task)
+            self._signal()
+        return future
+
+    def close(self) -> None:
+        if os.getpid() != self._process:
+            return
+        with self._changed:
+            self._closed = True
+            self._signal()
+        for worker in self._workers:
+            if worker is not threading.current_thread():
+                worker.join()
+
+    def _start_workers(self) -> list[threading.Thread]:
+        count, callers_threads = self._backend.workers, torch.get_num_threads()
+        started = threading.Barrier(count + 1)
+        workers = [
+            threading.Thread(target=self._work, args=(n, started), name="synthformer", daemon=True)
+            for n in range(count)
+        ]
+        for worker in workers:
+            worker.start()
+        started.wait()
+        # A worker's count is its own, but setting it also set the default for later threads.
+        torch.set_num_threads(callers_threads)
+        return workers
+
+    def _work(self, number: int, started: threading.Barrier) -> None:
+        torch.get_num_threads()  # takes the default now, or torch would take it at the first use
+        torch.set_num_threads(self._backend.threads)
+        if self._backend.crew:
+            self._backend.crew.join(number)
+        started.wait()
+        while pack := self._next_pack():
+            unfinished = self._run(pack)
+            with self._changed:
+                self._queue.extendleft(reversed(unfinished))
+                self._busy -= 1
+                self._signal()
+
+    def _signal(self) -> None:
+        self._changes += 1
+        self._changed.notify_all()
+
+    def _next_pack(self) -> list[_Task]:
+        """Wait for work, helping the other workers meanwhile. It is empty once closed."""
+        while True:
+            with self._changed:
+                if self._closed:
+                    return []
+                if pack := self._take_pack():
+                    self._busy += 1
+                    self._signal()
+                    return pack
+                if not (self._busy and self._backend.crew):
+                    self._changed.wait()
+                    continue
+                seen = int(self._changes[0])
+            self._backend.crew.assist(self._changes, seen)
+
+    def _take_pack(self) -> list[_Task]:
+        self._queue = deque(task for task in self._queue if not task.future.cancelled())
+        fair_share = sum(len(task.samples) for task in self._queue) / self._backend.workers
+        pack, room = [], min(self.pack_samples, fair_share)
+        while self._queue and room > 0:
+            pack.append(self._queue.popleft())
+            room -= len(pack[-1].samples)
+        return pack
+
+    def _run(self, pack: list[_Task]) -> list[_Task]:
+        """Take each job one step on. Those that ask for more are returned."""
+        try:
+            decoded = self._decode(pack)
+        except Exception as error:
+            if len(pack) > 1:
+                # In halves, a pack that ran out of memory may fit, and one bad job fails alone.
+                error.__traceback__ = None
+                return self._run(pack[: len(pack) // 2]) + self._run(pack[len(pack) // 2 :])
+            _settle(pack[0].future, error)
+            return []
+        unfinished = []
+        for task, tokens in zip(pack, decoded, strict=True):
+            try:
+                task.samples = task.job.send(tokens)
+                unfinished.append(task)
+            except Exception as outcome:
+                _settle(task.future, outcome)
+        return unfinished
+
+    @torch.inference_mode()
+    def _decode(self, pack: list[_Task]) -> list[list[Token]]:
+        model, device, dtype = self._backend.model, self._backend.device, self._backend.dtype
+        features = [model.features(torch.tensor(task.samples, device=device)) for task in pack]
+        frames, layout = model([utterance.to(dtype) for utterance in features])
+        utterances = frames[0].split(list(layout.lengths))
+        decoded: dict[int, list[Token]] = {}
+        for search in {task.search for task in pack}:
+            rows = [row for row, task in enumerate(pack) if task.search == search]
+            own = [utterances[row] for row in rows]
+            tokens = search.run(model.head, torch.cat(own), [len(frames) for frames in own])
+            decoded.update(zip(rows, tokens, strict=True))
+        return [decoded[row] for row in range(len(pack))]
+
+
+def _settle(future: Future[Any], outcome: Exception) -> None:
+    if not future.set_running_or_notify_cancel():
+        return
+    if isinstance(outcome, StopIteration):
+        future.set_result(outcome.value)
+    else:
+        future.set_exception(outcome)

@@ -1,0 +1,93 @@
+"""A loaded model, and the calls that transcribe with it."""
+
+import weakref
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from functools import partial
+from os import PathLike
+from typing import Literal, TypedDict, Unpack
+
+from synthformer.audio.reading import Audio
+from synthformer.backends.backend import Backend
+from synthformer.decoding.search import Search
+from synthformer.errors import AudioError, OptionError
+from synthformer.recognition.engine import Engine
+from synthformer.recognition.pipeline import Progress, transcribe_in_order
+from synthformer.recognition.recovery import recognise
+from synthformer.recognition.words import words_of
+from synthformer.text.tokenizer import Tokenizer
+from synthformer.transcript import Transcript
+
+# Enough queued packs a worker that none waits for the reader, even behind one slow piece.
+_PACKS_AHEAD = 4
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of `Recognizer.transcribe_each`."""
+
+    sample_rate: float | None
+    channels: Literal["mix", "split"]
+    language: str | None
+    hotwords: Iterable[str]
+    beam: int
+    lm: str | PathLike[str] | None
+    progress: Progress | None
+
+
+class Recognizer:
+    """Get one from `synthformer.load`. Threads may share it: their work is packed together."""
+
+    def __init__(self, backend: Backend, tokenizer: Tokenizer) -> None:
+        self.backend = backend
+        self.tokenizer = tokenizer
+        self._engine = Engine(backend)
+        weakref.finalize(self, self._engine.close)
+
+    def transcribe(self, audio: Audio, **options: Unpack[Options]) -> Transcript:
+        """`audio` is a path, a binary file, a `Clip`, or samples with `sample_rate=`."""
+        return self.transcribe_many([audio], **options)[0]
+
+    def transcribe_many(
+        self, audios: Iterable[Audio], **options: Unpack[Options]
+    ) -> list[Transcript]:
+        """Transcripts in order. The first unreadable input raises `AudioError`."""
+        transcripts = []
+        with closing(self.transcribe_each(audios, **options)) as results:
+            for result in results:
+                if isinstance(result, AudioError):
+                    raise result
+                transcripts.append(result)
+        return transcripts
+
+    def transcribe_each(
+        self,
+        audios: Iterable[Audio],
+        *,
+        sample_rate: float | None = None,
+        channels: Literal["mix", "split"] = "mix",
+        language: str | None = None,
+        hotwords: Iterable[str] = (),
+        beam: int = 1,
+        lm: str | PathLike[str] | None = None,
+        progress: Progress | None = None,
+    ) -> Generator[Transcript | AudioError, None, None]:
+        """Each input's transcript, or its error, in order and as soon as it is ready.
+
+        `progress` is called with each newly finished number of seconds. Closing the iterator
+        stops the work.
+        """
+        if isinstance(audios, str | bytes | PathLike):
+            raise OptionError(f"audios={audios!r} is one recording: put it in a list.")
+        if channels not in ("mix", "split"):
+            raise OptionError(f"channels={channels!r} is neither 'mix' nor 'split'.")
+        search = Search()
+        frame_seconds = self.backend.model.frame_seconds
+        to_words = partial(words_of, tokenizer=self.tokenizer, frame_seconds=frame_seconds)
+        return transcribe_in_order(
+            audios,
+            sample_rate,
+            channels == "split",
+            lambda piece: self._engine.submit(recognise(piece, to_words), search),
+            _PACKS_AHEAD * self.backend.workers * self._engine.pack_samples,
+            progress,
+        )
