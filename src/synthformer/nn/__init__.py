@@ -8,6 +8,7 @@ from synthformer.nn.layout import Layout
 from synthformer.nn.linear import Linear
 from synthformer.nn.mixers import MIXERS, Features, Mixer, Scorer, build_mixer, needs_max_length
 from synthformer.nn.state import StreamState
+from synthformer.nn.synthesizer import Synthesizer, SynthesizerLayer
 
 __all__ = [
     "MIXERS",
@@ -23,6 +24,8 @@ __all__ = [
     "MixingBranch",
     "Scorer",
     "StreamState",
+    "Synthesizer",
+    "SynthesizerLayer",
     "build_mixer",
     "needs_max_length",
 ]

@@ -44,7 +44,8 @@ class ConvolutionModule(nn.Module):
         self.after = kernel_size - 1 - self.before
         self.norm = nn.LayerNorm(d_model)
         self.pw_conv1 = Linear(d_model, 2 * d_model)
-        self.dw_conv = nn.Conv1d(d_model, d_model, kernel_size, groups=d_model)
+        padding = "valid" if causal else "same"
+        self.dw_conv = nn.Conv1d(d_model, d_model, kernel_size, padding=padding, groups=d_model)
         self.bn = MaskedBatchNorm(d_model) if norm == "batch" else nn.LayerNorm(d_model)
         self.pw_conv2 = Linear(d_model, d_model)
         self.dropout = Dropout(dropout)
@@ -55,15 +56,38 @@ class ConvolutionModule(nn.Module):
     ) -> Tensor:
         layout = Layout.of(x, mask, self.dim)
         layout.check_stream(state, self.causal)
-        x = F.glu(self.pw_conv1(self.norm(layout.clear(x))))
-        x = self._depthwise(x, layout, state)
-        x = self.bn(x, layout.mask) if isinstance(self.bn, MaskedBatchNorm) else self.bn(x)
-        return layout.clear(self.dropout(self.pw_conv2(F.silu(x))))
+        if not x.numel():
+            return x.clone()
+        x = self._middle(self.pw_conv1(self.norm(layout.clear(x))), layout, state)
+        return layout.clear(self.dropout(self.pw_conv2(x)))
 
-    def _depthwise(self, x: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
+    def _middle(self, x: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
+        """GLU, depthwise, norm and Swish."""
+        x, taps, bias = F.glu(x), self.dw_conv.weight, self.dw_conv.bias
+        if not isinstance(self.bn, MaskedBatchNorm):
+            x = self._depthwise(x, taps, bias, layout, state)
+            x = self.bn(x.flatten(0, 1)).view_as(x)
+        elif self.bn.training:
+            x = self.bn(self._depthwise(x, taps, bias, layout, state), layout.mask)
+        else:
+            x = self._depthwise(x, *self.bn.fold(taps, bias), layout, state)
+        return F.silu(x, inplace=not x.requires_grad)
+
+    def _depthwise(
+        self,
+        x: Tensor,
+        taps: Tensor,
+        bias: Tensor | None,
+        layout: Layout,
+        state: StreamState | None,
+    ) -> Tensor:
         gap = max(self.before, self.after)
-        x = with_context(layout.spread(x, gap), (self.before, self.after), state, (self, "gated"))
-        return layout.unspread(depthwise(x, self.dw_conv.weight, self.dw_conv.bias), gap)
+        x = layout.spread(x, gap)
+        if self.causal:
+            x = with_context(x, (self.before, 0), state, (self, "gated"))
+        else:  # A zero tap makes an even kernel odd, so that x needs no padded copy.
+            taps = F.pad(taps, (self.after - self.before, 0))
+        return layout.unspread(depthwise(x, taps, bias, self.after), gap)
 
 
 def _squeeze_pointwise_weights(

@@ -1,15 +1,33 @@
 """Depthwise convolution along time, with channels last."""
 
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-BLOCK = 32  # frames a row, in the product that gives the taps' gradient
+from synthformer.nn.eager import is_eager
+
+BLOCK = 64  # frames a row, in the convolution that gives the taps' gradient
 
 
-def depthwise(x: Tensor, taps: Tensor, bias: Tensor | None, padding: int = 0) -> Tensor:
+def depthwise(x: Tensor, taps: Tensor, bias: Tensor | None, padding: int) -> Tensor:
     """y[t] = Σ_k taps[:, 0, k] · x[t + k − padding] + bias, with zeros beyond both ends."""
-    return _convolve(x, taps, bias, padding)
+    if not x.is_cpu:
+        return _convolve(x, taps, bias, padding)
+    # Never bfloat16: with long taps, oneDNN hangs on some counts of channels and threads.
+    wide = torch.promote_types(x.dtype, torch.float32)
+    operands = x.to(wide), taps.to(wide), None if bias is None else bias.to(wide)
+    convolve = _Depthwise.apply if is_eager(x, taps) else _convolve
+    with _full_precision():
+        return convolve(*operands, padding).to(x.dtype)
+
+
+def _full_precision() -> AbstractContextManager[Any]:
+    if torch.is_autocast_enabled("cpu"):
+        return torch.autocast("cpu", enabled=False)
+    return nullcontext()
 
 
 def _convolve(x: Tensor, taps: Tensor, bias: Tensor | None, padding: int) -> Tensor:
@@ -17,3 +35,36 @@ def _convolve(x: Tensor, taps: Tensor, bias: Tensor | None, padding: int) -> Ten
     image = x[:, None].permute(0, 3, 1, 2)
     result = F.conv2d(image, taps[:, :, None], bias, padding=(0, padding), groups=len(taps))
     return result.squeeze(2).transpose(1, 2)
+
+
+def _taps_gradient(x: Tensor, grad: Tensor, padding: int) -> Tensor:
+    """Σ_t grad[t] · x[t + k − padding]: x convolved with grad, both folded into rows."""
+    _, time, channels = grad.shape
+    kernel_size = x.shape[1] + 2 * padding - time + 1
+    block = min(BLOCK, time)
+    spare, span = -time % block, block + kernel_size - 1
+    rows = F.pad(x, (0, 0, padding, padding + spare)).unfold(1, span, block).mT
+    image = rows.reshape(1, -1, span, channels).permute(0, 3, 1, 2)
+    kernel = F.pad(grad, (0, 0, 0, spare)).reshape(-1, channels).T.contiguous()
+    result = F.conv2d(image, kernel.view(channels, 1, -1, block), groups=channels)
+    return result.reshape(channels, 1, kernel_size)
+
+
+class _Depthwise(torch.autograd.Function):
+    """oneDNN has no fast gradient for long taps, so both gradients are forward convolutions."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, taps: Tensor, bias: Tensor | None, padding: int) -> Tensor:
+        ctx.save_for_backward(x, taps)
+        ctx.padding = padding
+        return _convolve(x, taps, bias, padding).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, taps = ctx.saved_tensors
+        wants_x, wants_taps, wants_bias, _ = ctx.needs_input_grad
+        rest = taps.shape[2] - 1 - ctx.padding
+        with _full_precision():
+            grad_x = _convolve(grad, taps.flip(2), None, rest) if wants_x else None
+            grad_taps = _taps_gradient(x, grad, ctx.padding) if wants_taps else None
+        return grad_x, grad_taps, grad.sum((0, 1)) if wants_bias else None, None

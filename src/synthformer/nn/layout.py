@@ -1,7 +1,7 @@
 """Where each utterance lies in a batch: in padded rows, or packed end to end."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,6 +13,21 @@ from synthformer.nn.state import StreamState
 
 # One more group costs about as much, in calls, as this many padded logits a head.
 GROUP_COST = 10_000
+
+T = TypeVar("T")
+
+
+class _Cached(Generic[T]):
+    """`functools.cached_property` without the lock it has in 3.11, which stops `torch.compile`."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+        self._name = f"_cached_{compute.__name__}"
+
+    def __get__(self, layout: Any, owner: type | None = None) -> T:
+        if not hasattr(layout, self._name):
+            setattr(layout, self._name, self._compute(layout))
+        return getattr(layout, self._name)
 
 
 class Layout:
@@ -130,21 +145,21 @@ class PackedLayout(Layout):
     def group_widths(self, x: Tensor) -> list[int]:
         return [self.lengths[group[0]] for group in self._groups]
 
-    @cached_property
+    @_Cached
     def bounds(self) -> Tensor:
         """(utterances + 1,): utterance u is frames bounds[u] to bounds[u + 1]."""
         return torch.tensor((0, *self.lengths), device=self._device).cumsum(0)
 
-    @cached_property
+    @_Cached
     def owners(self) -> Tensor:
         """(time,): the utterance of each frame."""
         return torch.bucketize(self._frames, self.bounds[1:], right=True)
 
-    @cached_property
+    @_Cached
     def _frames(self) -> Tensor:
         return torch.arange(self._total, device=self._device)
 
-    @cached_property
+    @_Cached
     def _groups(self) -> list[list[int]]:
         """Utterances of like length, longest first, so that a group wastes little on padding."""
         groups: list[list[int]] = []
@@ -161,7 +176,7 @@ class PackedLayout(Layout):
             groups[-1].append(utterance)
         return groups
 
-    @cached_property
+    @_Cached
     def _grouping(self) -> tuple[Tensor, Tensor, list[Tensor | None]]:
         """The frame in each slot of the groups, the slot of each frame, and the groups' masks."""
         sources, masks = [], []

@@ -40,6 +40,8 @@ class Mixer(nn.Module):
     ) -> Tensor:
         layout = Layout.of(x, mask, self.dim)
         layout.check_stream(state, self.causal)
+        if not x.numel():
+            return x.clone()
         x = layout.clear(x)
         return layout.clear(self.output(self._mix(x, self.values(x), layout, state)))
 
@@ -56,12 +58,16 @@ class Mixer(nn.Module):
         return weights if layout.mask is None else weights * layout.mask[:, None, :, None]
 
     def _matrices(self, x: Tensor, layout: Layout) -> Tensor:
+        self._check_length(x.shape[1])
         return next(self._group_weights(x, layout, 0, None))
+
+    def _check_length(self, length: int) -> None:
+        if self.max_length is not None:
+            check_length("x", length, "max_length", self.max_length)
 
     def _mix(self, x: Tensor, values: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
         past = 0 if state is None else state.length(self, "values")
-        if self.max_length is not None:
-            check_length("x", past + layout.longest(x), "max_length", self.max_length)
+        self._check_length(past + layout.longest(x))
         if state is not None:
             values = state.extend(self, "values", values)
         pairs = zip(

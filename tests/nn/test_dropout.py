@@ -1,0 +1,32 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from synthformer.nn import Dropout
+
+
+@pytest.mark.parametrize("p", [1e-9, 2**-16, 0.1, 0.5, 0.9, 1 - 2**-16, 1.0])
+def test_elements_are_dropped_independently_at_the_rate(p):
+    torch.manual_seed(0)
+    dropped = (Dropout(p)(torch.ones(50_000, 8)) == 0).double()
+    assert_close(dropped.mean(0), torch.full((8,), p).double(), atol=0.01, rtol=0)
+    assert_close(dropped.T.cov(), p * (1 - p) * torch.eye(8).double(), atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (7, 143)])
+def test_survivors_and_their_gradients_are_scaled_up(shape):
+    x = (1 + torch.rand(shape)).requires_grad_()
+    y = Dropout(0.25)(x)
+    assert_close(y, x * (y != 0) / 0.75)
+    y.sum().backward()
+    assert_close(x.grad, (y != 0) / 0.75)
+
+
+def test_the_seed_decides_and_eval_drops_nothing():
+    dropout, x = Dropout(0.5), torch.ones(99)
+    torch.manual_seed(1)
+    first, second = dropout(x), dropout(x)
+    torch.manual_seed(1)
+    assert torch.equal(dropout(x), first)
+    assert not torch.equal(first, second)
+    assert torch.equal(dropout.eval()(x), x)
