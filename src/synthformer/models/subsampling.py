@@ -31,6 +31,12 @@ class Subsampling(nn.Module):
             SeparableStage(channels) for _ in range(factor.bit_length() - 2)
         )
         self.projection = Linear(-(-mel_bins // factor) * channels, dim)
+        # PyTorch's defaults shrink the sound at each layer until the biases drown it.
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+                follows_relu = layer is self.projection or getattr(layer, "groups", 1) > 1
+                nn.init.kaiming_uniform_(layer.weight, a=0 if follows_relu else 1)
+                nn.init.zeros_(layer.bias)
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
         """Utterances of (time, mel_bins) to (1, frames, dim), packed end to end."""

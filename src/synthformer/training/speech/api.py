@@ -13,12 +13,15 @@ from synthformer.models.speech import SpeechModel
 from synthformer.training.loop import fit
 from synthformer.training.progress import OnProgress, Summary
 from synthformer.training.run import open_run
-from synthformer.training.settings import Optimization
+from synthformer.training.settings import Optimization, RunSettings
 from synthformer.training.speech.fine_tuning import FineTuningTask
-from synthformer.training.speech.recipe import Tables, prepare, settle
+from synthformer.training.speech.recipe import Recipe, Tables, prepare, settle
 from synthformer.training.speech.task import SpeechTask
 
 logger = logging.getLogger(__name__)
+
+# A CPU compiles its bfloat16 kernels anew for each shape, which small products never repay.
+NARROWEST_IN_BFLOAT16 = 128
 
 Location = str | PathLike[str]
 
@@ -63,7 +66,7 @@ def train(
     tables = Path(config) if isinstance(config, str | PathLike) else config or {}
     settings = settle(preset or "s", base, tables, options)
     recipe = prepare(Path(data), None if valid is None else Path(valid), base, settings)
-    with open_run(output, recipe.identity, settings.run, started) as run:
+    with open_run(output, recipe.identity, _with_a_precision(recipe), started) as run:
         if base is None:
             task = SpeechTask(run, recipe, SpeechModel(recipe.config))
         else:
@@ -76,6 +79,12 @@ def train(
             len(recipe.valid),
         )
         return fit(run, task, _with_an_end(task), on_progress)
+
+
+def _with_a_precision(recipe: Recipe) -> RunSettings:
+    run = recipe.settings.run
+    is_narrow = recipe.config.dim < NARROWEST_IN_BFLOAT16
+    return replace(run, precision="float32") if is_narrow and run.precision == "auto" else run
 
 
 def _with_an_end(task: SpeechTask) -> Optimization:

@@ -41,7 +41,8 @@ class BatchPlan:
         if self._epoch[0] != epoch:
             self._epoch = epoch, self._cut(epoch)
         rng = random.Random(f"{self.seed}/{batch_number}")
-        runs = self._join(self._epoch[1][index].tolist(), rng)
+        share = self.augmentation.join_share * (batch_number >= self.augmentation.join_after)
+        runs = self._join(self._epoch[1][index].tolist(), share, rng)
         runs.sort(key=lambda run: -self.seconds[run].sum())
         return [Piece(tuple(run), rng.getrandbits(64)) for run in runs]
 
@@ -54,13 +55,13 @@ class BatchPlan:
         spare = np.maximum.accumulate(cuts - ranks).clip(0, len(order) - self.batches_per_epoch)
         return np.split(order, spare + ranks)
 
-    def _join(self, utterances: list[int], rng: random.Random) -> list[list[int]]:
+    def _join(self, utterances: list[int], share: float, rng: random.Random) -> list[list[int]]:
         """Recognition hears many sentences at once, so a corpus of short ones must show some."""
         alone: list[list[int]] = []
         runs: list[list[int]] = []
         room = 0.0
         for utterance in utterances:
-            if rng.random() >= self.augmentation.join_share:
+            if rng.random() >= share:
                 alone.append([utterance])
                 continue
             if self.seconds[utterance] > room:

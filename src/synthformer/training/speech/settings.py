@@ -81,6 +81,7 @@ class Augmentation:
     time_width: float = 0.05  # of the utterance, at most
     join_share: float = 0.5  # of a batch's utterances
     join_seconds: float = 15.0  # the longest result
+    join_after: int = 500  # batches: a new model finds its alignments on short utterances
 
     def __post_init__(self) -> None:
         require_share(time_width=self.time_width, join_share=self.join_share)
@@ -125,18 +126,23 @@ def _preset(model: Architecture, batch_seconds: float, learning_rate: float) -> 
     return SpeechSettings(model, DataSettings(batch_seconds), optimization=optimization)
 
 
-_TINY = Architecture(
-    layers=4,
-    dim=96,
-    head="ctc",
-    vocabulary_size=256,
-    kernel_size=15,
-    subsampling_channels=32,
-    predictor_dim=96,
+_TINY = SpeechSettings(
+    Architecture(
+        layers=4,
+        dim=96,
+        head="ctc",
+        vocabulary_size=256,
+        kernel_size=15,
+        subsampling_channels=32,
+        predictor_dim=96,
+    ),
+    DataSettings(batch_seconds=20),
+    Augmentation(frequency_width=15),
+    optimization=Optimization(learning_rate=2e-3),
 )
 _MEDIUM = Architecture(dim=256, subsampling_channels=256, predictor_dim=640)
 PRESETS = {
-    "tiny": _preset(_TINY, batch_seconds=30, learning_rate=3e-3),
+    "tiny": _TINY,
     "s": _preset(Architecture(), batch_seconds=100, learning_rate=1.5e-3),
     "m": _preset(_MEDIUM, batch_seconds=200, learning_rate=1e-3),
     "l": _preset(replace(_MEDIUM, layers=17, dim=512, heads=8), 300, learning_rate=7e-4),
@@ -148,5 +154,6 @@ def fine_tuning_settings(base: SpeechConfig) -> SpeechSettings:
     return SpeechSettings(
         Architecture(head=base.head, dropout=base.dropout),
         DataSettings(batch_seconds=20, epochs=5),
+        Augmentation(join_after=0),
         optimization=Optimization(learning_rate=0.02 / base.dim, validations=4),
     )

@@ -65,7 +65,7 @@ class SpeechTask(Task[Piece, SpeechBatch]):
             tokens = self.tokenizer.encode(text)
             rng = np.random.default_rng(piece.seed)
             features = self._features(join_with_pauses([part for _, part in parts], rng), tokens)
-            mask_spectrogram(features.numpy(), self.settings.augmentation, rng)
+            mask_spectrogram(features.numpy(), len(parts), self.settings.augmentation, rng)
             batch.features.append(features)
             batch.targets.append(tokens)
         return batch
