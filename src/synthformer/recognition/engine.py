@@ -1,5 +1,6 @@
 """Worker threads that pack the utterances of all callers together, and run the model on them."""
 
+import bisect
 import os
 import threading
 from collections import deque
@@ -25,11 +26,21 @@ Job = Generator[Samples, list[Token], Result]
 
 
 @dataclass
+class Caller:
+    """Jobs of one caller queue behind each other, so its backlog delays nobody else."""
+
+    turn: int = 0
+
+
+@dataclass
 class _Task:
     job: Job[Any]
     search: Search
     future: Future[Any]
     samples: Samples
+    turn: int = (
+        0  # fair queueing: when it would end, in samples, if its caller had the engine alone
+    )
 
 
 class Engine:
@@ -39,19 +50,24 @@ class Engine:
         self._queue: deque[_Task] = deque()
         self._changed = threading.Condition()
         self._changes = np.zeros(1, np.int64)  # the same signal, for workers inside a kernel
+        self._turn = 0
         self._busy = 0
         self._closed = False
         self._process = os.getpid()
         self._workers = self._start_workers()
 
-    def submit(self, job: Job[Result], search: Search) -> Future[Result]:
+    def submit(
+        self, job: Job[Result], search: Search, caller: Caller | None = None
+    ) -> Future[Result]:
         """Cancelling the future drops the work that has not begun."""
         if os.getpid() != self._process:
             raise SynthformerError("A recognizer does not survive a fork: load it in each process.")
         future: Future[Result] = Future()
         task = _Task(job, search, future, next(job))
+        caller = caller or Caller()
         with self._changed:
-            self._queue.append(task)
+            task.turn = caller.turn = max(self._turn, caller.turn) + len(task.samples)
+            bisect.insort(self._queue, task, key=lambda queued: queued.turn)
             self._signal()
         return future
 
@@ -119,6 +135,7 @@ class Engine:
         while self._queue and room > 0:
             pack.append(self._queue.popleft())
             room -= len(pack[-1].samples)
+            self._turn = max(self._turn, pack[-1].turn)
         return pack
 
     def _run(self, pack: list[_Task]) -> list[_Task]:

@@ -14,6 +14,7 @@ from synthformer.recognition.words import in_order, segments_of
 from synthformer.transcript import Transcript, Word
 
 Progress = Callable[[float], None]
+OnWords = Callable[[list[Word]], None]
 Submit = Callable[[Piece], Future[list[Word]]]
 
 
@@ -47,6 +48,7 @@ def transcribe_in_order(
     submit: Submit,
     lookahead_samples: int,
     progress: Progress | None,
+    on_words: OnWords | None,
 ) -> Generator[Transcript | AudioError, None, None]:
     events = (event for audio in audios for event in _read(audio, sample_rate, split, submit))
     channels: dict[int, list[Word]] = defaultdict(list)
@@ -54,6 +56,8 @@ def transcribe_in_order(
         for event in delayed:
             if isinstance(event, _Submitted):
                 channels[event.channel] += event.words.result()
+                if on_words:
+                    on_words(event.words.result())
             elif isinstance(event, _Read):
                 if progress:
                     progress(event.seconds)

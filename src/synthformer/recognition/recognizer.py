@@ -7,13 +7,16 @@ from functools import partial
 from os import PathLike
 from typing import Literal, TypedDict, Unpack
 
+from synthformer.audio import SAMPLE_RATE
 from synthformer.audio.reading import Audio
 from synthformer.backends.backend import Backend
 from synthformer.decoding.search import Search
 from synthformer.errors import AudioError, OptionError
-from synthformer.recognition.engine import Engine
-from synthformer.recognition.pipeline import Progress, transcribe_in_order
+from synthformer.recognition.engine import Caller, Engine
+from synthformer.recognition.pipeline import OnWords, Progress, transcribe_in_order
 from synthformer.recognition.recovery import recognise
+from synthformer.recognition.stream import Stream
+from synthformer.recognition.stream_buffer import SlidingBuffer, recognise_once
 from synthformer.recognition.words import words_of
 from synthformer.text.tokenizer import Tokenizer
 from synthformer.transcript import Transcript
@@ -32,6 +35,7 @@ class Options(TypedDict, total=False):
     beam: int
     lm: str | PathLike[str] | None
     progress: Progress | None
+    on_words: OnWords | None
 
 
 class Recognizer:
@@ -70,11 +74,12 @@ class Recognizer:
         beam: int = 1,
         lm: str | PathLike[str] | None = None,
         progress: Progress | None = None,
+        on_words: OnWords | None = None,
     ) -> Generator[Transcript | AudioError, None, None]:
         """Each input's transcript, or its error, in order and as soon as it is ready.
 
-        `progress` is called with each newly finished number of seconds. Closing the iterator
-        stops the work.
+        `progress` is called with each newly finished number of seconds, and `on_words` with each
+        newly finished stretch of words. Closing the iterator stops the work.
         """
         if isinstance(audios, str | bytes | PathLike):
             raise OptionError(f"audios={audios!r} is one recording: put it in a list.")
@@ -83,11 +88,31 @@ class Recognizer:
         search = Search()
         frame_seconds = self.backend.model.frame_seconds
         to_words = partial(words_of, tokenizer=self.tokenizer, frame_seconds=frame_seconds)
+        caller = Caller()
         return transcribe_in_order(
             audios,
             sample_rate,
             channels == "split",
-            lambda piece: self._engine.submit(recognise(piece, to_words), search),
+            lambda piece: self._engine.submit(recognise(piece, to_words), search, caller),
             _PACKS_AHEAD * self.backend.workers * self._engine.pack_samples,
             progress,
+            on_words,
         )
+
+    def stream(
+        self,
+        sample_rate: float = SAMPLE_RATE,
+        *,
+        language: str | None = None,
+        hotwords: Iterable[str] = (),
+        provisional: bool = True,
+    ) -> Stream:
+        """Transcribe live audio. With `provisional=False`, only final words are worked out."""
+        search = Search()
+        frame_seconds = self.backend.model.frame_seconds
+        to_words = partial(words_of, tokenizer=self.tokenizer, frame_seconds=frame_seconds)
+        listener = SlidingBuffer(
+            lambda piece: self._engine.submit(recognise(piece, to_words), search),
+            lambda piece: self._engine.submit(recognise_once(piece, to_words), search),
+        )
+        return Stream(listener, sample_rate, provisional)
