@@ -10,6 +10,14 @@ def sweep(seconds, rate=16000, start=0.0):
     return (0.4 * np.sin(2 * np.pi * (200 * time + 40 * time**2))).astype(np.float32)
 
 
+def warble(seconds):
+    """Syllables of changing pitch and loudness, which pass for speech."""
+    generator, time = np.random.default_rng(0), np.arange(2000) / 16000
+    pitches = generator.uniform(150, 3000, (round(8 * seconds), 1))
+    loudness = generator.uniform(0.05, 0.4, pitches.shape) * np.hanning(len(time))
+    return (loudness * np.sin(2 * np.pi * pitches * time)).astype(np.float32).ravel()
+
+
 def add_audio(container, samples, rate, codec):
     channels = len(np.atleast_2d(samples))
     layout = {1: "mono", 2: "stereo", 3: "2.1", 6: "5.1", 8: "7.1"}[channels]
