@@ -75,6 +75,11 @@ def test_what_spreadsheets_add_changes_nothing(save, content):
     assert_holds_the_rows(save(content))
 
 
+@pytest.mark.parametrize("written", ["1234.5", "1234,5", "1,234.5", "1.234,5", "1\u00a0234,5"])
+def test_seconds_are_read_in_any_unambiguous_spelling(save, written):
+    assert read_data(save(f"path;text;offset\na.wav;x;{written}"))[0].clip.offset == 1234.5
+
+
 def test_common_voice_tables_are_read_with_their_unquoted_quotations(save, tmp_path):
     (tmp_path / "clips").mkdir()
     (tmp_path / "clips" / "c.mp3").touch()

@@ -140,6 +140,8 @@ class Timeline:
 
     def _exact_seconds(self, seconds: float, first: av.AudioFrame, frame: av.AudioFrame) -> float:
         """Matroska rounds to the millisecond, but frames of one size still show the sample."""
+        if self._tick * frame.sample_rate < 1.5:
+            return seconds
         count = round((seconds * frame.sample_rate - first.samples) / max(frame.samples, 1))
         exact = (first.samples + count * frame.samples) / frame.sample_rate
         return exact if abs(exact - seconds) < 1.5 * self._tick else seconds

@@ -27,7 +27,8 @@ class Utterance:
     @property
     def language(self) -> str | None:
         """The row's language without its region: "en" for "en-GB"."""
-        return re.split(r"[-_]", str(self.fields.get("language") or ""))[0].lower() or None
+        code = re.search(r"[^\W_]+", str(self.fields.get("language") or ""))
+        return code[0].lower() if code else None
 
 
 def read_data(
@@ -133,8 +134,10 @@ def _seconds(row: Row, column: str) -> float | None:
     # Only a spreadsheet that separates by semicolons is sure to mean a decimal comma.
     if row.separator != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", written):
         raise DataError(f"the {column} {written} is ambiguous: write seconds with a decimal point.")
+    # A mark before three digits and a different mark, or a space there, only groups thousands.
+    plain = re.sub(r",(?=\d{3}\.)|\.(?=\d{3},)|\s(?=\d{3})", "", written)
     try:
-        seconds = float(written.replace(",", "."))
+        seconds = float(plain.replace(",", "."))
     except ValueError:
         seconds = math.nan
     if not 0 <= seconds < math.inf:

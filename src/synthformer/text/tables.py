@@ -40,7 +40,7 @@ def read_rows(path: Path) -> Iterator[Row]:
         raise DataError(f"{path} is empty.")
     if re.match(r'\s*\[\s*\{\s*"', text):
         raise DataError(f"{path} is a JSON array: a manifest has one JSON object a line.")
-    if path.suffix.lower() == ".jsonl" or re.match(r"(\s*#.*\n)*\s*\{", text):
+    if path.suffix.lower() == ".jsonl" or re.match(r"(\s*(#|//).*\n)*\s*\{", text):
         return _manifest_rows(text)
     return _table_rows(text, path)
 
@@ -48,7 +48,7 @@ def read_rows(path: Path) -> Iterator[Row]:
 def _manifest_rows(text: str) -> Iterator[Row]:
     for number, line in enumerate(text.split("\n"), start=1):
         line = line.strip().removeprefix("\ufeff")  # joined files each keep their mark
-        if not line or line.startswith("#"):
+        if not line or line.startswith(("#", "//")):
             continue
         try:
             record = json.loads(line.removesuffix(","), strict=False)
