@@ -12,6 +12,8 @@ HOP = 160  # 10 ms
 WINDOW = 400  # 25 ms
 FFT_SIZE = 512
 PREEMPHASIS = 0.97
+_SETTLING_FRAMES = 100
+_USUAL_DEVIATION = 3.0
 
 
 def log_mel(samples: Tensor, mel_bins: int) -> Tensor:
@@ -30,6 +32,16 @@ def normalise(features: Tensor) -> Tensor:
     centred = features - features.mean(0)
     deviation = (centred.square().sum(0) / (len(features) - 1)).sqrt()
     return centred / (deviation + 1e-5)
+
+
+def normalise_causally(features: Tensor) -> Tensor:
+    """Take from each mel bin its mean so far. No frame depends on a later one."""
+    sums = features.cumsum(0)
+    counts = torch.arange(1, len(features) + 1, device=features.device)[:, None]
+    # A few frames' mean is their own spectrum, so at first only the overall level is taken away.
+    level = sums.mean(1, keepdim=True) / counts
+    means = (sums + _SETTLING_FRAMES * level) / (counts + _SETTLING_FRAMES)
+    return (features - means) / _USUAL_DEVIATION
 
 
 @cache

@@ -32,6 +32,9 @@ def train(
         Literal["ctc", "rnnt", "tdt"] | None,
         Option(case_sensitive=False, help="[default: ctc for tiny, rnnt for s, m and l]"),
     ] = None,
+    causal: Annotated[
+        bool, Option("--causal", help="Hear nothing ahead, so as to stream with little delay.")
+    ] = False,
     valid: Annotated[
         Path | None,
         Option(metavar="DATA", help="Chooses the best model.  [default: 5% of DATA, held out]"),
@@ -72,6 +75,7 @@ def train(
             from_model=from_model,
             mixer=mixer,
             head=head,
+            causal=causal or None,
             valid=valid,
             max_minutes=max_minutes,
             steps=steps,

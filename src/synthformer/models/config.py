@@ -25,6 +25,7 @@ class SpeechConfig:
     predictor_dim: int = 640
     predictor_layers: int = 1
     durations: tuple[int, ...] = ()  # the frame counts that a TDT head chooses between
+    causal: bool = False  # no frame sees a later one, so a stream can keep what it has computed
 
     def __post_init__(self) -> None:
         if self.head not in ("ctc", "rnnt", "tdt"):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from synthformer.audio import SAMPLE_RATE
-from synthformer.audio.features import HOP, log_mel, normalise
+from synthformer.audio.features import HOP, log_mel, normalise, normalise_causally
 from synthformer.models.config import SpeechConfig
 from synthformer.models.heads import CTCHead, TransducerHead
 from synthformer.models.subsampling import Subsampling
-from synthformer.nn import ConformerEncoder, Layout
+from synthformer.nn import ConformerEncoder, Layout, StreamState
 
 
 class SpeechModel(nn.Module):
@@ -28,6 +28,7 @@ class SpeechModel(nn.Module):
             kernel_size=config.kernel_size,
             convolution=config.convolution,
             dropout=config.dropout,
+            causal=config.causal,
         )
         self.head = build_head(config)
 
@@ -37,13 +38,24 @@ class SpeechModel(nn.Module):
 
     def features(self, samples: Tensor) -> Tensor:
         """One utterance at 16 kHz, of 20 ms or more, to (time, mel_bins)."""
-        return normalise(log_mel(samples, self.config.mel_bins))
+        features = log_mel(samples, self.config.mel_bins)
+        return normalise_causally(features) if self.config.causal else normalise(features)
 
-    def forward(self, features: Sequence[Tensor]) -> tuple[Tensor, Layout]:
-        """Encode utterances to (1, frames, dim), packed end to end as the layout says."""
+    def forward(
+        self, features: Sequence[Tensor], state: StreamState | None = None
+    ) -> tuple[Tensor, Layout]:
+        """Encode utterances to (1, frames, dim), packed end to end as the layout says.
+
+        With `state`, they are one chunk of a stream, which is whole frames unless it is the last.
+        """
         lengths = [-(-len(utterance) // self.config.subsampling) for utterance in features]
         layout = Layout.packed(lengths, features[0].device)
-        return self.encoder(self.subsampling(features), layout), layout
+        if state is None:
+            return self.encoder(self.subsampling(features), layout), layout
+        # Subsampling sees part of the frame before, and nothing of the one after.
+        (chunk,) = features
+        joined = state.extend(self, "features", chunk[None], keep=self.config.subsampling)
+        return self.encoder(self.subsampling([joined[0]])[:, -lengths[0] :], None, state), layout
 
 
 def build_head(config: SpeechConfig) -> CTCHead | TransducerHead:

@@ -34,6 +34,7 @@ def train(
     from_model: Location | None = None,
     mixer: str | None = None,
     head: str | None = None,
+    causal: bool | None = None,
     valid: Location | None = None,
     max_minutes: float | None = None,
     steps: int | None = None,
@@ -57,7 +58,7 @@ def train(
         raise OptionError("Give a preset or a model to start from, not both.")
     base = None if from_model is None else SpeechCheckpoint.open(from_model)
     options: Tables = {
-        "model": {"mixer": mixer, "head": head},
+        "model": {"mixer": mixer, "head": head, "causal": causal},
         "data": {"skip_bad_lines": skip_bad_lines},
         "fine_tuning": {"freeze_layers": freeze_layers, "new_vocabulary": new_vocabulary},
         "optimization": {"steps": steps},

@@ -24,6 +24,7 @@ class Architecture:
     subsampling: int = 4
     subsampling_channels: int = 144
     predictor_dim: int = 320
+    causal: bool = False
 
     def __post_init__(self) -> None:
         require_positive(**{k: size for k, size in vars(self).items() if type(size) is int})
@@ -53,6 +54,7 @@ class Architecture:
             subsampling_channels=self.subsampling_channels,
             predictor_dim=self.predictor_dim,
             durations=TDT_DURATIONS if self.head == "tdt" else (),
+            causal=self.causal,
         )
 
 
