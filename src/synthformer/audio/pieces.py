@@ -14,8 +14,8 @@ from synthformer.audio.samples import Samples
 # All in steps.
 _LONGEST_WHOLE = 25 * STEPS_A_SECOND
 _EARLIEST_CUT, _LATEST_CUT = 10 * STEPS_A_SECOND, 20 * STEPS_A_SECOND
-_LONG_SILENCE = STEPS_A_SECOND
-_SILENCE_KEPT = 15  # on each side of sound
+LONG_SILENCE = STEPS_A_SECOND
+SILENCE_KEPT = 15  # on each side of sound
 _PAUSE = 15
 _HELD = 60 * STEPS_A_SECOND
 _UNSETTLED = 2 * STEPS_A_SECOND  # the newest steps, which later sound may still claim
@@ -90,10 +90,10 @@ class Cutter:
 def _worth_keeping(active: Flags) -> Flags:
     keep = np.ones_like(active)
     for start, stop in runs(~active):
-        if stop - start > _LONG_SILENCE:
-            keep[
-                start + _SILENCE_KEPT * (start > 0) : stop - _SILENCE_KEPT * (stop < len(keep))
-            ] = False
+        if stop - start > LONG_SILENCE:
+            keep[start + SILENCE_KEPT * (start > 0) : stop - SILENCE_KEPT * (stop < len(keep))] = (
+                False
+            )
     return keep
 
 
