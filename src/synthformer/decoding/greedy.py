@@ -14,17 +14,24 @@ MAX_TOKENS_A_FRAME = 10
 
 @torch.inference_mode()
 def decode_greedy(
-    head: CTCHead | TransducerHead, frames: Tensor, lengths: Sequence[int]
+    head: CTCHead | TransducerHead,
+    frames: Tensor,
+    lengths: Sequence[int],
+    barred: Tensor | None = None,
 ) -> list[list[Token]]:
-    """Each utterance's tokens, from (frames, dim) packed end to end."""
+    """Each utterance's tokens, from (frames, dim) packed end to end.
+
+    `barred` has a flag for each token and the blank, and those flagged are never chosen.
+    """
     if isinstance(head, CTCHead):
-        return _decode_ctc(head, frames, lengths)
-    return _decode_transducer(head, frames, lengths)
+        return _decode_ctc(head, frames, lengths, barred)
+    return _decode_transducer(head, frames, lengths, barred)
 
 
-def _decode_ctc(head: CTCHead, frames: Tensor, lengths: Sequence[int]) -> list[list[Token]]:
-    best = head(frames).float().softmax(-1).max(-1)
-    ids, probabilities = best.indices.tolist(), best.values.tolist()
+def _decode_ctc(
+    head: CTCHead, frames: Tensor, lengths: Sequence[int], barred: Tensor | None
+) -> list[list[Token]]:
+    ids, probabilities = _best_tokens(head(frames), barred)
     utterances = []
     for offset, length in zip(accumulate(lengths, initial=0), lengths, strict=False):
         tokens, start = [], 0
@@ -39,7 +46,7 @@ def _decode_ctc(head: CTCHead, frames: Tensor, lengths: Sequence[int]) -> list[l
 
 
 def _decode_transducer(
-    head: TransducerHead, frames: Tensor, lengths: Sequence[int]
+    head: TransducerHead, frames: Tensor, lengths: Sequence[int], barred: Tensor | None
 ) -> list[list[Token]]:
     projected = head.frame_projection(frames)
     offsets = list(accumulate(lengths, initial=0))
@@ -50,7 +57,7 @@ def _decode_transducer(
 
     while active := [row for row, length in enumerate(lengths) if times[row] < length]:
         current = projected[[offsets[row] + times[row] for row in active]]
-        steps = _best_steps(head, head.join(current, predictions[active, 0]))
+        steps = _best_steps(head, head.join(current, predictions[active, 0]), barred)
         emitting = []
         for row, (token, probability, duration) in zip(active, steps, strict=True):
             time, tokens = times[row], utterances[row]
@@ -70,10 +77,20 @@ def _decode_transducer(
     return utterances
 
 
-def _best_steps(head: TransducerHead, logits: Tensor) -> list[tuple[int, float, int]]:
+def _best_steps(
+    head: TransducerHead, logits: Tensor, barred: Tensor | None
+) -> list[tuple[int, float, int]]:
     """Each row's token, its probability, and the frames to move on by (none, for RNN-T)."""
-    best = logits[:, : head.blank + 1].float().softmax(-1).max(-1)
+    ids, probabilities = _best_tokens(logits[:, : head.blank + 1], barred)
     durations = [0] * len(logits)
     if head.durations:
         durations = [head.durations[i] for i in logits[:, head.blank + 1 :].argmax(-1).tolist()]
-    return list(zip(best.indices.tolist(), best.values.tolist(), durations, strict=True))
+    return list(zip(ids, probabilities, durations, strict=True))
+
+
+def _best_tokens(logits: Tensor, barred: Tensor | None) -> tuple[list[int], list[float]]:
+    probabilities = logits.float().softmax(-1)
+    if barred is not None:
+        probabilities.masked_fill_(barred, -1)
+    best = probabilities.max(-1)
+    return best.indices.tolist(), best.values.tolist()

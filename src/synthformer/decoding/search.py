@@ -10,11 +10,13 @@ from synthformer.decoding.token import Token
 from synthformer.models.heads import CTCHead, TransducerHead
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Search:
-    """Utterances whose searches are equal are decoded in one batch."""
+    """Utterances that share one instance are decoded in one batch."""
+
+    barred: Tensor | None = None  # a flag for each token and the blank
 
     def run(
         self, head: CTCHead | TransducerHead, frames: Tensor, lengths: Sequence[int]
     ) -> list[list[Token]]:
-        return decode_greedy(head, frames, lengths)
+        return decode_greedy(head, frames, lengths, self.barred)

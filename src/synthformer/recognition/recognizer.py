@@ -10,11 +10,11 @@ from typing import Literal, TypedDict, Unpack
 from synthformer.audio import SAMPLE_RATE
 from synthformer.audio.reading import Audio
 from synthformer.backends.backend import Backend
-from synthformer.decoding.search import Search
 from synthformer.errors import AudioError, OptionError
 from synthformer.recognition.engine import Caller, Engine
 from synthformer.recognition.pipeline import OnWords, Progress, transcribe_in_order
 from synthformer.recognition.recovery import recognise
+from synthformer.recognition.searches import build_search
 from synthformer.recognition.stream import Stream
 from synthformer.recognition.stream_buffer import SlidingBuffer, recognise_once
 from synthformer.recognition.words import words_of
@@ -85,7 +85,7 @@ class Recognizer:
             raise OptionError(f"audios={audios!r} is one recording: put it in a list.")
         if channels not in ("mix", "split"):
             raise OptionError(f"channels={channels!r} is neither 'mix' nor 'split'.")
-        search = Search()
+        search = build_search(self.backend, self.tokenizer, language)
         frame_seconds = self.backend.model.frame_seconds
         to_words = partial(words_of, tokenizer=self.tokenizer, frame_seconds=frame_seconds)
         caller = Caller()
@@ -108,7 +108,7 @@ class Recognizer:
         provisional: bool = True,
     ) -> Stream:
         """Transcribe live audio. With `provisional=False`, only final words are worked out."""
-        search = Search()
+        search = build_search(self.backend, self.tokenizer, language)
         frame_seconds = self.backend.model.frame_seconds
         to_words = partial(words_of, tokenizer=self.tokenizer, frame_seconds=frame_seconds)
         listener = SlidingBuffer(
