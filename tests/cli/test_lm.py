@@ -61,6 +61,7 @@ def test_generate_prints_the_prompt_and_nothing_that_steers_a_terminal(capsys):
         ("train text.txt --output new --dim 30 --heads 4", "not divisible"),
         ("train text.txt --output new --max-minutes 0", "max_minutes=0"),
         ("train text.txt --output new --dropout 1", "dropout=1"),
+        ("train text.txt --output new --context 100000", "from 2 to 4096"),
         ("train text.txt --output model", "already holds"),
         ("score text.txt --model absent", "absent"),
         ("score text.txt --model speech", "holds a speech model"),

@@ -63,9 +63,10 @@ def test_a_recording_is_drawn_against_its_own_seconds():
         ("noise.wav --model speech --layer 1 --output new/a.pdf", "new/a.pdf", b"%PDF"),
     ],
 )
-def test_the_command_writes_a_picture(folder, command, name, signature):
+def test_the_command_writes_a_picture(folder, capsys, command, name, signature):
     assert main(["plot", *command.split()]) == 0
     assert (folder / name).read_bytes().startswith(signature)
+    assert "Warning" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

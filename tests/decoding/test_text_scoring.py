@@ -33,8 +33,9 @@ def test_a_batch_of_texts_scores_as_each_does_byte_by_byte(mixer, context):
 
 def test_a_score_counts_bytes_and_words():
     model, text = tiny_language_model(), "один two\nthree"
-    nats, result = -plain_log_probability(model, text), score(model, text)
-    assert (result.bytes, result.words) == (18, 3)
+    done = []
+    nats, result = -plain_log_probability(model, text), score(model, text, done.append)
+    assert (result.bytes, sum(done), result.words) == (18, 18, 3)
     assert result.bits_per_byte == pytest.approx(nats / 18 / math.log(2), rel=1e-4)
     assert result.byte_perplexity == pytest.approx(2**result.bits_per_byte)
     assert math.log(result.word_perplexity) == pytest.approx(nats / 3, rel=1e-4)

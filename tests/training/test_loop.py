@@ -83,13 +83,14 @@ def test_steps_equal_a_plain_adamw_loop(tmp_path):
 def test_a_killed_run_resumes_to_the_weights_of_one_left_alone(tmp_path):
     killed = subprocess.run([sys.executable, toy_training.__file__, "be-killed", tmp_path / "a"])
     assert killed.returncode == -signal.SIGKILL
-    draft = tmp_path / "a" / "training" / ".0123.partial"
-    draft.write_bytes(b"half a checkpoint")
+    drafts = [tmp_path / "a" / "training" / ".0123.partial", tmp_path / "a" / ".tmpcxV9ti"]
+    for draft in drafts:
+        draft.write_bytes(b"half a checkpoint")
     reports = []
     resumed, _ = train_with_dropout(tmp_path / "a", reports.append)
     alone, _ = train_with_dropout(tmp_path / "b")
     assert 1 < reports[0].step <= 24
-    assert not draft.exists()
+    assert not any(draft.exists() for draft in drafts)
     assert_identical(resumed.model.state_dict(), alone.model.state_dict())
     assert_identical(*(load_file(tmp_path / name / "model.safetensors") for name in "ab"))
 

@@ -17,7 +17,8 @@ def load_language_model(model: str | PathLike[str], device: str = "cpu") -> Lang
         fetch(model, (model_folder.CONFIG,)), "language", LanguageConfig
     )
     folder = fetch(model, (model_folder.CONFIG, model_folder.WEIGHTS))
-    with model_folder.reading(folder / model_folder.CONFIG), torch.device("meta"):
+    # Not on the meta device: its first use imports the compiler, which takes over a second.
+    with model_folder.reading(folder / model_folder.CONFIG), torch.random.fork_rng([]):
         skeleton = LanguageModel(config)
     model_folder.assign_weights(skeleton, model_folder.read_weights(folder), folder)
     return skeleton.to(choose_device(device)).eval()

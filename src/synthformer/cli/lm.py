@@ -65,13 +65,13 @@ def train(
             output,
             lm.LanguageConfig(mixer, **shape),
             valid=validation,
+            batch_size=batch_size,
             optimization=replace(
                 lm.OPTIMIZATION, **_given(steps=steps, learning_rate=learning_rate)
             ),
             settings=lm.RunSettings(max_minutes, device, precision, seed),
             on_progress=on_progress,
             started=started,
-            **_given(batch_size=batch_size),
         )
     if is_first_process():
         quality = "".join(f", {bits:.3f} bits a byte" for bits in summary.scores.values())
@@ -88,7 +88,9 @@ def score(
 
     from synthformer import lm
 
-    result = lm.score(lm.load(model, device), content)
+    language_model = lm.load(model, device)
+    with console.ProgressBar(text.name, total=len(content.encode())) as bar:
+        result = lm.score(language_model, content, bar.advance)
     if as_json:
         print(json.dumps(asdict(result)))
         return

@@ -1,7 +1,8 @@
 """How likely a language model finds texts, of any length."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -14,6 +15,8 @@ from synthformer.models.language import LINE_BREAK, LanguageModel, encode
 
 BATCH_BYTES = 2048  # activations stay in the processor's cache
 UNSCORED = -100
+
+OnBytes = Callable[[int], None]  # told how many more bytes are done
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,13 @@ class _Window:
     first: int  # predictions before this one belong to the previous window
 
 
-def score(model: LanguageModel, text: str) -> TextScore:
+def score(model: LanguageModel, text: str, on_progress: OnBytes | None = None) -> TextScore:
     """Score every byte of a running text."""
     data = encode(text)
     if not data:
         raise DataError("The text is empty, so there is nothing to score.")
-    nats = -byte_log_probabilities(model, [data])[0]
-    words = len(text.split())
+    nats = -byte_log_probabilities(model, [data], on_progress)[0]
+    words = sum(1 for _ in re.finditer(r"\S+", text))
     word_perplexity = math.exp(nats / words) if nats < 700 * words else None
     per_byte = nats / len(data)
     return TextScore(per_byte / math.log(2), math.exp(per_byte), word_perplexity, len(data), words)
@@ -51,7 +54,9 @@ def log_probabilities(model: LanguageModel, texts: Sequence[str]) -> list[float]
 
 
 @torch.inference_mode()
-def byte_log_probabilities(model: LanguageModel, texts: Sequence[bytes]) -> list[float]:
+def byte_log_probabilities(
+    model: LanguageModel, texts: Sequence[bytes], on_progress: OnBytes | None = None
+) -> list[float]:
     device = model.tokens.weight.device
     totals = [0.0] * len(texts)
     windows = _windows(model, texts)
@@ -68,6 +73,8 @@ def byte_log_probabilities(model: LanguageModel, texts: Sequence[bytes]) -> list
         losses = F.cross_entropy(logits, expected, ignore_index=UNSCORED, reduction="none")
         for window, loss in zip(batch, losses.view(len(batch), -1).sum(1).tolist(), strict=True):
             totals[window.text] -= loss
+        if on_progress:
+            on_progress(int((targets != UNSCORED).sum()))
     return totals
 
 

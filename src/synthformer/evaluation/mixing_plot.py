@@ -7,12 +7,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from synthformer.audio import SAMPLE_RATE
 from synthformer.audio.clip import Clip
-from synthformer.audio.reading import read_audio
+from synthformer.audio.reading import open_audio
 from synthformer.errors import AudioError, DataError, OptionError, SynthformerError
 from synthformer.files import atomic_write
 from synthformer.models.language import LanguageModel, encode
@@ -43,7 +44,7 @@ def plot_text(model: LanguageModel, text: str, layers: Sequence[int] = ()) -> "F
     labels = _byte_labels(data) if len(data) <= MOST_LABELS else []
     inches = max(2.5, len(labels) * LABEL_POINTS / 72)
     span = (-0.5, len(data) - 0.5)
-    figure = _draw(mixing_matrices(model, tokens, layers=layers), span, "byte", inches)
+    figure = _draw(mixing_matrices(model, tokens, layers=layers), span, "bytes", inches)
     for axes in figure.axes[:-1] if labels else []:
         for axis in (axes.xaxis, axes.yaxis):
             # A "$" in the text must not start a formula.
@@ -64,13 +65,13 @@ def plot_recording(
         raise OptionError(f"seconds={seconds} must be {SHORTEST_SECONDS} to {LONGEST_SECONDS:g}.")
     if not 0 <= start < float("inf"):
         raise OptionError(f"start={start} must be 0 or more.")
-    samples = read_audio(Clip(Path(path), start, seconds))
+    samples = _read_at_most(Clip(Path(path), start), round(seconds * SAMPLE_RATE))
     if len(samples) < SHORTEST_SECONDS * SAMPLE_RATE:
         raise AudioError(f"{path} has under {SHORTEST_SECONDS} s of audio after {start:g} s.")
     features = model.features(torch.tensor(samples, device=next(model.parameters()).device))
     matrices = mixing_matrices(model, [features], layers=layers)
     frames = next(iter(matrices.values())).shape[1]
-    return _draw(matrices, (start, start + frames * model.frame_seconds), "second", 2.0)
+    return _draw(matrices, (start, start + frames * model.frame_seconds), "seconds", 2.0)
 
 
 def save_figure(figure: "Figure", path: Path) -> None:
@@ -83,6 +84,16 @@ def save_figure(figure: "Figure", path: Path) -> None:
         # A letter that the font lacks is drawn as a box, which says enough.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(draft, format=kind)
+
+
+def _read_at_most(clip: Clip, count: int) -> np.ndarray:
+    samples = np.zeros(0, np.float32)
+    with open_audio(clip) as reader:
+        for block in reader:
+            samples = np.concatenate([samples, block[0]])
+            if len(samples) >= count:
+                break
+    return samples[:count]
 
 
 def _draw(
@@ -108,8 +119,8 @@ def _draw(
             image = axes.imshow(matrix.numpy(), "magma", norm, extent=(*span, *span[::-1]))
             axes.set_title(f"layer {layer}, head {head}", fontsize=9, pad=3)
             axes.tick_params(labelsize=LABEL_POINTS)
-    figure.supxlabel(f"{unit} that is read", y=0.2 / height)
-    figure.supylabel(f"{unit} that reads it", x=0.15 / width)
+    figure.supxlabel(f"input position ({unit})", y=0.2 / height)
+    figure.supylabel(f"output position ({unit})", x=0.15 / width)
     bar = figure.add_axes(
         (1 - 0.9 / width, 1 - (0.4 + inches) / height, 0.15 / width, inches / height)
     )

@@ -12,6 +12,7 @@ from synthformer.nn.checks import check_divisible, check_length, check_positive
 from synthformer.nn.mixers import needs_max_length
 
 BYTE_VALUES = 256
+LONGEST_CONTEXT = 4096  # mixing matrices grow with its square
 # Every text is read as if it began a line, so the first byte needs no token of its own.
 LINE_BREAK = b"\n"
 
@@ -27,8 +28,8 @@ class LanguageConfig:
 
     def __post_init__(self) -> None:
         check_positive(dim=self.dim, layers=self.layers, heads=self.heads)
-        if self.context < 2:
-            raise OptionError(f"context={self.context} must be 2 or more.")
+        if not 2 <= self.context <= LONGEST_CONTEXT:
+            raise OptionError(f"context={self.context} must be from 2 to {LONGEST_CONTEXT}.")
         if not 0 <= self.dropout < 1:
             raise OptionError(f"dropout={self.dropout} must be from 0 to below 1.")
         check_divisible(self.heads, dim=self.dim)

@@ -24,7 +24,7 @@ from synthformer.training.settings import Optimization, RunSettings, require_pos
 from synthformer.training.task import Loss, Task
 
 OPTIMIZATION = Optimization(learning_rate=3e-3, warmup=0.05, weight_decay=0.1, validations=10)
-BATCH_SIZE = 32
+BATCH_BYTES = 2048
 DEFAULT_MINUTES = 5.0
 # More passes than this only memorise the text, so a short one ends before its time budget.
 MOST_PASSES = 20
@@ -45,7 +45,7 @@ def train_language_model(
     config: LanguageConfig = LanguageConfig(),  # noqa: B008 (frozen)
     *,
     valid: str | None = None,
-    batch_size: int = BATCH_SIZE,
+    batch_size: int | None = None,
     optimization: Optimization = OPTIMIZATION,
     settings: RunSettings = RunSettings(),  # noqa: B008 (frozen)
     on_progress: OnProgress | None = None,
@@ -56,6 +56,8 @@ def train_language_model(
     Without `valid`, a little of the text is held out. Without steps or a time budget, training
     takes five minutes at most.
     """
+    if batch_size is None:
+        batch_size = max(1, BATCH_BYTES // config.context)
     require_positive(batch_size=batch_size)
     for name, content in (("training", text), ("validation", valid)):
         if content is not None and (not content or content.isspace()):

@@ -21,7 +21,7 @@ WORKSPACE = "training"
 RECORD = "run.json"
 LOCK = "run.lock"
 CURVES = "curves"
-DRAFTS = ".*.partial"  # what a kill leaves of an atomic write
+DRAFTS = (".*.partial", ".tmp??????")  # what a kill leaves of our writes, and of safetensors'
 
 
 class Run:
@@ -136,7 +136,7 @@ def _claim(output: Path) -> Iterator[None]:
     except OSError as error:
         raise OptionError(f"{output} cannot be the output folder: {error.strerror}.") from error
     try:
-        for draft in [*output.glob(DRAFTS), *workspace.glob(DRAFTS)]:
+        for draft in _drafts(output) + _drafts(workspace):
             draft.unlink()
         yield
     finally:
@@ -146,8 +146,12 @@ def _claim(output: Path) -> Iterator[None]:
 def _paths_besides(output: Path, *names: str) -> list[Path]:
     """All but the workspace's lock, its drafts and these `names` in it."""
     workspace = output / WORKSPACE
-    known = {workspace, *(workspace / name for name in (LOCK, *names)), *workspace.glob(DRAFTS)}
+    known = {workspace, *(workspace / name for name in (LOCK, *names)), *_drafts(workspace)}
     return [path for path in [*output.iterdir(), *workspace.glob("*")] if path not in known]
+
+
+def _drafts(folder: Path) -> list[Path]:
+    return [path for pattern in DRAFTS for path in folder.glob(pattern) if path.is_file()]
 
 
 def _read_record(path: Path) -> dict[str, Any]:
