@@ -1,5 +1,8 @@
 import random
 
+import tokenizers
+
+from synthformer.text.tokenizer import Tokenizer
 from synthformer.text.vocabulary import train_tokenizer
 
 WORDS = ["zero", "one", "Two,", "don't", "naïve", "три", "四", "5%", "e-mail."]
@@ -30,3 +33,10 @@ def test_spacing_and_composed_accents_do_not_change_the_tokens():
 def test_the_same_texts_give_the_same_vocabulary():
     # Each process of a distributed run, and a resumed run, trains its own copy.
     assert len({train_tokenizer(sentences(50, 0), 45).serialised for _ in range(8)}) == 1
+
+
+def test_digits_listed_as_added_tokens_keep_their_spaces():
+    published = tokenizers.Tokenizer.from_str(train_tokenizer(["up 25% in 2 days"], 30).serialised)
+    published.add_tokens(["2", "5"])
+    tokenizer = Tokenizer(published.to_str())
+    assert tokenizer.decode(tokenizer.encode("up 25% in 2 days")) == "up 25% in 2 days"

@@ -1,5 +1,6 @@
 """Word pieces: text to ids, and ids back to words."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -24,8 +25,15 @@ class Tokenizer:
         pieces = map(self._tokenizer.id_to_token, range(self._tokenizer.get_vocab_size()))
         return ["" if _CONTROL_PIECE.fullmatch(piece) else piece for piece in pieces]
 
+    @cached_property
+    def _encoder(self) -> tokenizers.Tokenizer:
+        # Parakeet lists its digits as added tokens, which would move the spaces around numbers.
+        settings = json.loads(self.serialised)
+        settings["added_tokens"] = [token for token in settings["added_tokens"] if token["special"]]
+        return tokenizers.Tokenizer.from_str(json.dumps(settings))
+
     def encode(self, text: str) -> list[int]:
-        return self._tokenizer.encode(text, add_special_tokens=False).ids
+        return self._encoder.encode(text, add_special_tokens=False).ids
 
     def decode(self, ids: Sequence[int]) -> str:
         return " ".join(word for word, _ in self.words(ids))
