@@ -12,6 +12,7 @@ HOP = 160  # 10 ms
 WINDOW = 400  # 25 ms
 FFT_SIZE = 512
 PREEMPHASIS = 0.97
+_QUIETEST = 14.0  # nats, or 61 dB, below the mean power
 _SETTLING_FRAMES = 100
 _USUAL_DEVIATION = 3.0
 
@@ -32,6 +33,12 @@ def normalise(features: Tensor) -> Tensor:
     centred = features - features.mean(0)
     deviation = (centred.square().sum(0) / (len(features) - 1)).sqrt()
     return centred / (deviation + 1e-5)
+
+
+def normalise_level(features: Tensor) -> Tensor:
+    """Take away only the loudness. The mean of each bin would take a short word's vowel too."""
+    level = features.logsumexp((0, 1)) - math.log(features.numel())  # of the mean power
+    return (features - level).clamp(min=-_QUIETEST) * (4 / _QUIETEST) + 2
 
 
 def normalise_causally(features: Tensor) -> Tensor:

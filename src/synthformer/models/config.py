@@ -20,6 +20,7 @@ class SpeechConfig:
     convolution: bool = True
     dropout: float = 0.1
     mel_bins: int = 80
+    normalise_bins: bool = True  # each mel bin by itself, or else only the overall level
     subsampling: int = 4
     subsampling_channels: int = 256
     predictor_dim: int = 640

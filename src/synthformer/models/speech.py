@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from synthformer.audio import SAMPLE_RATE
-from synthformer.audio.features import HOP, log_mel, normalise, normalise_causally
+from synthformer.audio.features import HOP, log_mel, normalise, normalise_causally, normalise_level
 from synthformer.models.config import SpeechConfig
 from synthformer.models.heads import CTCHead, TransducerHead
 from synthformer.models.subsampling import Subsampling
@@ -39,7 +39,9 @@ class SpeechModel(nn.Module):
     def features(self, samples: Tensor) -> Tensor:
         """One utterance at 16 kHz, of 20 ms or more, to (time, mel_bins)."""
         features = log_mel(samples, self.config.mel_bins)
-        return normalise_causally(features) if self.config.causal else normalise(features)
+        if self.config.causal:
+            return normalise_causally(features)
+        return normalise(features) if self.config.normalise_bins else normalise_level(features)
 
     def forward(
         self, features: Sequence[Tensor], state: StreamState | None = None

@@ -34,7 +34,7 @@ def _level(samples: Samples) -> float:
 def mask_spectrogram(
     features: NDArray[np.float32], utterances: int, settings: Augmentation, rng: Generator
 ) -> None:
-    """Set random bands and stretches of (time, mel_bins) to zero, which is their mean."""
+    """Set random bands and stretches of (time, mel_bins) to zero, the middle of their range."""
     # Sized by the whole of several joined utterances, one mask would hide entire words.
     longest_stretch = int(settings.time_width * len(features) / utterances)
     for rows, masks, widest in (

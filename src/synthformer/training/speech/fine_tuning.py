@@ -71,13 +71,13 @@ class FineTuningTask(SpeechTask):
             logger.info("The time budget reaches %d of %d lines.", len(self.lines), len(lines))
 
     def _restyle_share(self, plain: list[int]) -> None:
-        run, texts = self.run, []
+        run, spelling, texts = self.run, Spelling(self.tokenizer), []
         order = random.Random(run.settings.seed).sample(plain, len(plain))
         mine = order[run.processes.rank :: run.processes.count]
         stop_at = (1 - RESTYLING_SHARE) * run.seconds_left()
         self.model.to(run.device).eval()
         for index, heard in zip(mine, self.transcribe([self.lines[i] for i in mine]), strict=True):
-            texts.append((index, restyle(self.lines[index].text, heard)))
+            texts.append((index, spelling.fit(restyle(self.lines[index].text, heard))))
             if run.seconds_left() < stop_at:
                 break
         run.workspace.mkdir(parents=True, exist_ok=True)

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from synthformer.errors import OptionError
+from synthformer.text.plain import read_text
 
 Settings = TypeVar("Settings")
 
@@ -16,11 +17,9 @@ _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise OptionError(f"{path} cannot be read: {error.strerror}.") from error
-    except ValueError as error:
-        raise OptionError(f"{path} is not TOML in UTF-8: {error}.") from error
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise OptionError(f"{path} is not TOML: {error}.") from error
 
 
 def override(settings: Settings, changes: Mapping[str, Any], table: str = "") -> Settings:
@@ -44,6 +43,8 @@ def _checked(name: str, value: Any, kind: Any) -> Any:
         if not isinstance(value, list | tuple):
             raise OptionError(f"{name}={value!r} must be a list.")
         return tuple(_checked(name, item, get_args(kind)[0]) for item in value)
+    if get_origin(kind) is Literal:
+        kind = str  # the dataclass checks which
     kind = (get_args(kind) or [kind])[0]  # TOML has no None
     if type(value) is kind or (kind is float and type(value) is int):
         return kind(value)

@@ -1,7 +1,7 @@
 """Settle what a run trains on what, and refuse what cannot work, before anything is written."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +97,8 @@ def prepare(
     held = screening.read(valid) if valid else None
     if base and not settings.fine_tuning.new_vocabulary:
         tokenizer, pieces = base.tokenizer, base.config.vocabulary_size
+        # Capitals throughout are a corpus's convention, which the model should not take up.
+        lines = [replace(ln, text=ln.text.lower()) if ln.text.isupper() else ln for ln in lines]
     else:
         tokenizer = train_tokenizer((line.text for line in lines), settings.model.vocabulary_size)
         pieces = len(tokenizer.pieces)
@@ -110,10 +112,10 @@ def prepare(
 
 def _adapt(base: SpeechConfig, settings: SpeechSettings, pieces: int) -> SpeechConfig:
     head = settings.model.head
-    changes = {
-        "vocabulary_size": pieces,
-        "dropout": settings.model.dropout,
-        "head": head,
-        "durations": (base.durations or TDT_DURATIONS) if head == "tdt" else (),
-    }
-    return SpeechConfig(**asdict(base) | changes)
+    return replace(
+        base,
+        vocabulary_size=pieces,
+        dropout=settings.model.dropout,
+        head=head,
+        durations=(base.durations or TDT_DURATIONS) if head == "tdt" else (),
+    )

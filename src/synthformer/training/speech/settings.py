@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from synthformer.errors import OptionError
-from synthformer.models.config import SpeechConfig
+from synthformer.models.config import HeadKind, SpeechConfig
 from synthformer.training.settings import Optimization, RunSettings, require_positive
 
 SPEECH_MIXERS = ("attention", "local")  # the others index by position, so they have a last frame
@@ -16,11 +16,12 @@ class Architecture:
     dim: int = 144
     heads: int = 4
     mixer: str = "attention"
-    head: str = "rnnt"
+    head: HeadKind = "rnnt"
     vocabulary_size: int = 1024  # at most
     kernel_size: int = 32
     convolution: bool = True
     dropout: float = 0.1
+    normalise_bins: bool = True
     subsampling: int = 4
     subsampling_channels: int = 144
     predictor_dim: int = 320
@@ -46,10 +47,11 @@ class Architecture:
             heads=self.heads,
             mixers=(self.mixer,) * self.layers,
             feed_forward_dim=4 * self.dim,
-            head=self.head,  # type: ignore[arg-type]  # SpeechConfig checks it
+            head=self.head,
             kernel_size=self.kernel_size,
             convolution=self.convolution,
             dropout=self.dropout,
+            normalise_bins=self.normalise_bins,
             subsampling=self.subsampling,
             subsampling_channels=self.subsampling_channels,
             predictor_dim=self.predictor_dim,
@@ -135,7 +137,8 @@ _TINY = SpeechSettings(
         head="ctc",
         vocabulary_size=256,
         kernel_size=15,
-        subsampling_channels=32,
+        normalise_bins=False,
+        subsampling_channels=16,
         predictor_dim=96,
     ),
     DataSettings(batch_seconds=20),

@@ -30,7 +30,7 @@ class Spelling:
         return " ".join("".join(map(self._fit_character, text)).split())
 
     def _fit_character(self, character: str) -> str:
-        for candidate in (character, character.translate(_PLAIN_QUOTES)):
+        for candidate in (character, character.swapcase(), character.translate(_PLAIN_QUOTES)):
             if candidate in self.characters:
                 return candidate
         is_mark = unicodedata.category(character).startswith("P") and character not in "%&#@§"
