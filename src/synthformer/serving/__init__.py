@@ -1,0 +1,1 @@
+"""A recognizer behind OpenAI's transcription API, over HTTP and a WebSocket."""

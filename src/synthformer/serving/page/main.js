@@ -1,0 +1,135 @@
+// The controls: a file or the microphone in, a transcript and its downloads out.
+
+import { openLive, transcribe, unlock } from "./api.js";
+import { openMicrophone } from "./microphone.js";
+import * as transcript from "./transcript.js";
+
+const byId = (id) => document.getElementById(id);
+const [speak, player] = [byId("speak"), byId("player")];
+
+let work = new AbortController();
+let stopRecording = null;
+
+function say(message, isProblem = false) {
+  byId("status").textContent = message;
+  byId("status").classList.toggle("problem", isProblem);
+}
+
+function complain(error) {
+  if (error.name === "AbortError") return;
+  say(error instanceof TypeError ? "The server cannot be reached." : error.message, true);
+}
+
+function startAfresh() {
+  work.abort();
+  work = new AbortController();
+  player.pause();
+  byId("tools").hidden = true;
+  transcript.clear();
+  return work.signal;
+}
+
+function setAddress(target, attribute, blob) {
+  URL.revokeObjectURL(target[attribute]);
+  target[attribute] = URL.createObjectURL(blob);
+}
+
+async function transcribeFile(file) {
+  stopRecording?.();
+  const signal = startAfresh();
+  say(`Transcribing ${file.name}…`);
+  show(file, await transcribe(file, signal, transcript.addParagraph().append));
+}
+
+function show(file, result) {
+  transcript.showTimed(result);
+  const lines = result.segments.map((segment) => `${segment.text.trim()}\n`);
+  for (const [suffix, content] of Object.entries({ txt: lines.join(""), ...result.subtitles })) {
+    setAddress(byId(suffix), "href", new Blob([content]));
+    byId(suffix).download = `${file.name.replace(/\.[^.]*$/, "")}.${suffix}`;
+  }
+  setAddress(player, "src", file);
+  byId("tools").hidden = false;
+  const summary = `${file.name}, ${transcript.clock(result.duration)}.`;
+  const note = result.warnings?.join(" ") ?? "Click a word to hear it.";
+  say(`${summary} ${result.text ? note : "No speech was found."}`, Boolean(result.warnings));
+}
+
+async function record() {
+  const microphone = await openMicrophone();
+  const turns = new Map();
+  const live = await openLive(microphone.rate, (event) => {
+    if (event.error) say(event.error.message, true);
+    if (event.type.endsWith(".speech_started")) turns.set(event.item_id, transcript.addParagraph());
+    if (event.type.endsWith(".delta")) turns.get(event.item_id).append(event.delta);
+    if (event.type.endsWith(".provisional")) turns.get(event.item_id).guess(event.text);
+  }).catch((error) => {
+    microphone.stop();
+    throw error;
+  });
+  startAfresh();
+  live.socket.onclose = () => say("The live session has ended. Stop to transcribe it all.", true);
+  stopRecording = () => {
+    stopRecording = live.socket.onclose = live.socket.onmessage = null;
+    live.socket.close();
+    showRecording(false);
+    return microphone.stop();
+  };
+  await microphone.start(live.append);
+  showRecording(true);
+  say("Listening…");
+}
+
+// The whole recording is recognised again, for word times and subtitles. If that fails, the
+// live words stay on the page.
+async function finishRecording() {
+  const file = stopRecording();
+  say("Finishing…");
+  show(file, await transcribe(file, work.signal, () => {}));
+}
+
+function showRecording(isOn) {
+  speak.textContent = isOn ? "Stop" : "Speak";
+  speak.classList.toggle("recording", isOn);
+}
+
+speak.onclick = async () => {
+  if (stopRecording) return finishRecording().catch(complain);
+  speak.disabled = true;
+  await record().catch(complain);
+  speak.disabled = false;
+};
+
+byId("choose").onclick = () => byId("file").click();
+byId("file").onchange = ({ target }) => {
+  if (target.files.length) transcribeFile(target.files[0]).catch(complain);
+  target.value = "";
+};
+
+document.ondragover = (event) => {
+  event.preventDefault();
+  document.body.classList.add("dragging");
+};
+document.ondragleave = () => document.body.classList.remove("dragging");
+document.ondrop = (event) => {
+  event.preventDefault();
+  document.body.classList.remove("dragging");
+  const { files } = event.dataTransfer;
+  if (files.length > 1) say("Drop one file at a time.", true);
+  else if (files.length) transcribeFile(files[0]).catch(complain);
+};
+
+player.onerror = () => byId("status").append(" This browser cannot play the file, though.");
+
+async function tryKey(key) {
+  const isOpen = await unlock(key);
+  byId("unlock").hidden = isOpen;
+  byId("source").hidden = !isOpen;
+  say(key && !isOpen ? "That is not the key." : "", !isOpen);
+}
+
+byId("unlock").onsubmit = (event) => {
+  event.preventDefault();
+  tryKey(byId("key").value.trim()).catch(complain);
+};
+tryKey("").catch(complain);
