@@ -13,8 +13,6 @@ WINDOW = 400  # 25 ms
 FFT_SIZE = 512
 PREEMPHASIS = 0.97
 _QUIETEST = 14.0  # nats, or 61 dB, below the mean power
-_SETTLING_FRAMES = 100
-_USUAL_DEVIATION = 3.0
 
 
 def log_mel(samples: Tensor, mel_bins: int) -> Tensor:
@@ -38,17 +36,18 @@ def normalise(features: Tensor) -> Tensor:
 def normalise_level(features: Tensor) -> Tensor:
     """Take away only the loudness. The mean of each bin would take a short word's vowel too."""
     level = features.logsumexp((0, 1)) - math.log(features.numel())  # of the mean power
-    return (features - level).clamp(min=-_QUIETEST) * (4 / _QUIETEST) + 2
+    return _scaled(features - level)
 
 
 def normalise_causally(features: Tensor) -> Tensor:
-    """Take from each mel bin its mean so far. No frame depends on a later one."""
-    sums = features.cumsum(0)
-    counts = torch.arange(1, len(features) + 1, device=features.device)[:, None]
-    # A few frames' mean is their own spectrum, so at first only the overall level is taken away.
-    level = sums.mean(1, keepdim=True) / counts
-    means = (sums + _SETTLING_FRAMES * level) / (counts + _SETTLING_FRAMES)
-    return (features - means) / _USUAL_DEVIATION
+    """The same, by the loudness so far. No frame depends on a later one."""
+    counts = features.shape[1] * torch.arange(1, len(features) + 1, device=features.device)
+    levels = features.logsumexp(1).logcumsumexp(0) - counts.log()
+    return _scaled(features - levels[:, None])
+
+
+def _scaled(relative: Tensor) -> Tensor:
+    return relative.clamp(min=-_QUIETEST) * (4 / _QUIETEST) + 2
 
 
 @cache
