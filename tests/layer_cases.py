@@ -10,6 +10,7 @@ DIM, HEADS, MAX_LENGTH = 12, 2, 160
 MIXER_CASES = {name: (name, {}) for name in MIXERS} | {
     "local-even": ("local", {"window": 4}),
     "local-summary": ("local", {"window": 5, "summary": True}),
+    "local-pools": ("local", {"window": 5, "summary": True, "pools": 2}),
     "per-position-rank": ("per-position", {"rank": 3}),
     "dense+attention": ("dense+attention", {}),
     "local+attention": ("local+attention", {"window": 5}),
@@ -32,6 +33,8 @@ def build(case, causal=False):
     if case in OTHER_CASES:
         return disturb(OTHER_CASES[case](causal))
     name, options = MIXER_CASES[case]
+    if causal and "pools" in options:
+        pytest.skip("pools have no causal form")
     return disturb(build_mixer(name, DIM, HEADS, causal=causal, max_length=MAX_LENGTH, **options))
 
 

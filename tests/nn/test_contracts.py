@@ -116,9 +116,9 @@ def test_a_copied_state_continues_on_its_own(case):
 def test_every_weight_gets_a_gradient(case):
     layer = build(case).eval()
     layer(torch.randn(2, 40, DIM)).square().sum().backward()
-    # The position bias of a row is the same in every column, so alone it cancels in the softmax.
+    # Two biases add the same to every logit of a softmax, where they cancel.
     dead = [name for name, w in layer.named_parameters() if w.grad.abs().max() < 1e-4]
-    assert all(name.endswith("position.bias") for name in dead), dead
+    assert all(name.endswith(("position.bias", "pooling.bias")) for name in dead), dead
 
 
 @every_layer

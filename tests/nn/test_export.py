@@ -29,7 +29,7 @@ class Everything(nn.Module):
         super().__init__()
         options = {"max_length": MAX_LENGTH, "window": 3}
         self.mixture = build_mixer("+".join(MIXERS), DIM, HEADS, causal=True, **options)
-        local = build_mixer("local", DIM, HEADS, summary=True, **options)
+        local = build_mixer("local", DIM, HEADS, summary=True, pools=2, **options)
         self.block = ConformerBlock(DIM, local, dropout=0)
         self.layer = SynthesizerLayer(MAX_LENGTH, MAX_LENGTH, DIM, DIM, HEADS, 2)
 

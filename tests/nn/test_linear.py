@@ -46,3 +46,12 @@ def test_a_full_precision_island_in_autocast_has_its_gradient():
             y = layer(x)
         y.sum().backward()
     assert_close(layer.weight.grad, x.sum(0).expand(8, 8))
+
+
+def test_onednn_sees_few_shapes_however_the_length_varies(monkeypatch):
+    heights = set()
+    monkeypatch.setattr(linear, "_product", lambda x, *_: heights.add(len(x)) or x)
+    layer = Linear(1, 1)
+    for rows in range(1025, 2049):
+        layer(torch.zeros(rows, 1))
+    assert len(heights) == 16

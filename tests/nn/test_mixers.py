@@ -87,8 +87,13 @@ def by_loops(mixer, x, i):
         logits = [logit(mixer, x, h, i, j) for j in seen]
         choices = [head(values[j], h) for j in seen]
         if local is not None and local.summary:
-            logits.append(local_slots(local, x, h, i)[-1])
+            logits.append(local_slots(local, x, h, i)[local.window])
             choices.append(head(values[earlier_or_all].mean(0), h))
+        for pool in range(-local.pools if local else 0, 0):
+            votes = [affine(local.pooling, affine(local.hidden, frame).relu()) for frame in x]
+            shares = torch.stack([head(vote, h)[pool] for vote in votes]).softmax(0)
+            logits.append(local_slots(local, x, h, i)[pool])
+            choices.append(head(shares @ values, h))
         heads.append(torch.stack(logits).softmax(0) @ torch.stack(choices))
     return affine(mixer.output, torch.cat(heads))
 
@@ -144,9 +149,9 @@ def test_random_variants_take_one_softmax_for_the_batch(case, causal, padded):
     assert max(size for _, size in results.sizes) < 3 * HEADS * 100 * 100
 
 
-@both_directions
-def test_local_does_work_in_proportion_to_the_length(causal):
-    mixer = build("local-summary", causal)
+@pytest.mark.parametrize(("case", "causal"), [("local-summary", True), ("local-pools", False)])
+def test_local_does_work_in_proportion_to_the_length(case, causal):
+    mixer = build(case, causal)
 
     def numbers_made(length):
         with Results() as results:
@@ -204,6 +209,8 @@ def test_input_past_the_limit_is_refused_and_leaves_the_stream_usable(case):
         ("local+local", {}, "twice"),
         ("dense", {}, "needs max_length"),
         ("attention", {"heads": 5}, "dim=12 is not divisible by heads=5"),
+        ("local", {"pools": 2, "causal": True}, "pools=2 would see the future"),
+        ("local", {"pools": -1}, "pools=-1"),
         ("local", {"window": 0}, "window=0"),
         ("dense", {"max_length": 8, "hidden_dim": 7}, "hidden_dim=7 is not divisible"),
         ("local+attention", {"summary": True}, "summary=True is for local alone"),

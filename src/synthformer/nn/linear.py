@@ -35,7 +35,7 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
         and x.numel() >= ONEDNN_MIN_ROWS * x.shape[-1]
         and x.numel() * len(weight) >= ONEDNN_MIN_PRODUCTS
         and not torch.is_autocast_enabled("cpu")
-        and torch.backends.mkldnn.enabled
+        and bool(torch.backends.mkldnn.enabled)
     )
 
 
@@ -49,24 +49,41 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
+def _rows(x: Tensor) -> Tensor:
+    """`x` as a matrix, with rows of zeros up to one of sixteen heights an octave.
+
+    oneDNN compiles and keeps a kernel for each shape: with every height, that takes 0.7 GB.
+    """
+    rows = x.reshape(-1, x.shape[-1])
+    spare = -len(rows) % 2 ** max(len(rows).bit_length() - 5, 4)
+    return torch.cat([rows, rows.new_zeros(spare, x.shape[-1])]) if spare else rows.contiguous()
+
+
+def _like(rows: Tensor, x: Tensor) -> Tensor:
+    """The real rows, arranged as in `x`."""
+    return rows[: x.numel() // x.shape[-1]].view(*x.shape[:-1], -1)
+
+
 class _OneDNNLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _product(x, weight, bias).detach()  # As a view, it could not be changed in place.
+        # Left as a view, the result could not be changed in place.
+        return _like(_product(_rows(x), weight, bias), x).detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         wants_x, wants_weight, wants_bias = ctx.needs_input_grad
         outputs, inputs = weight.shape
-        grad_rows, rows = grad.reshape(-1, outputs).contiguous(), x.reshape(-1, inputs)
+        grad_rows = _rows(grad)
         grad_weight = None
         if wants_weight:  # The first factor is copied to transpose it, so take the narrower.
+            rows = _rows(x)
             grad_weight = (
                 _product(grad_rows.T, rows.T)
                 if outputs <= inputs
                 else _product(rows.T, grad_rows.T).T
             )
-        grad_x = _product(grad_rows, weight.T).view(x.shape) if wants_x else None
+        grad_x = _like(_product(grad_rows, weight.T), x) if wants_x else None
         return grad_x, grad_weight, grad_rows.sum(0) if wants_bias else None

@@ -54,8 +54,7 @@ class HeadLinear(nn.Module):
 
     def forward(self, x: Tensor, outputs: int | None = None) -> Tensor:
         """(batch, heads, time, outputs): all the outputs, or only the first few."""
-        weight, bias = self.weight, self.bias
-        if outputs is not None:
-            weight, bias = leading(weight, 1, outputs), leading(bias, 1, outputs)
+        count = self.bias.shape[1] if outputs is None else outputs
+        weight, bias = leading(self.weight, 1, count), leading(self.bias, 1, count)
         product = split_heads(x, len(weight)) @ weight.mT
         return product + bias[:, None].to(product.dtype)

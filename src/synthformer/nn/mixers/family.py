@@ -27,6 +27,7 @@ def build_mixer(
     rank: int | None = None,
     window: int = 31,
     summary: bool = False,
+    pools: int = 0,
 ) -> Mixer:
     """One of `MIXERS`, or a mixture such as "dense+attention". Each reads the options it needs.
 
@@ -34,21 +35,22 @@ def build_mixer(
     hidden_dim: the hidden width of `local` and the dense scorers; `dim` by default.
     rank: of `factorized-random` (8 by default) and `per-position` (full by default).
     window, summary: the frames that `local` sees, and whether it also sees their utterance's mean.
+    pools: how many more means `local` sees, each with weights that the frames predict.
     """
     parts = _split(name)
     check_divisible(heads, dim=dim)
     check_positive(max_length=max_length, hidden_dim=hidden_dim, rank=rank, window=window)
     if max_length is None and needs_max_length(name):
         raise OptionError(f"mixer {name!r} indexes by position, so it needs max_length.")
-    if summary and "local" in parts and len(parts) > 1:
-        raise OptionError(f"summary=True is for local alone: {name!r} already sees every frame.")
+    if "local" in parts:
+        _check_wider_slots(parts, causal, summary, pools)
     hidden_dim = hidden_dim or dim
 
     def scorer(part: str) -> Scorer:
         if part == "attention":
             return AttentionScorer(dim, heads)
         if part == "local":
-            return LocalScorer(dim, heads, window, hidden_dim, summary, causal)
+            return LocalScorer(dim, heads, window, hidden_dim, causal, summary, pools)
         assert max_length is not None
         return _position_scorer(part, dim, heads, max_length, hidden_dim, rank)
 
@@ -73,6 +75,16 @@ def _split(name: str) -> list[str]:
         if parts.count(part) > 1:
             raise OptionError(f"mixer {name!r} names {part!r} twice.")
     return parts
+
+
+def _check_wider_slots(parts: list[str], causal: bool, summary: bool, pools: int) -> None:
+    if pools < 0:
+        raise OptionError(f"pools={pools} must be at least 0.")
+    if pools and causal:
+        raise OptionError(f"pools={pools} would see the future: a causal mixer takes summary=True.")
+    if (summary or pools) and len(parts) > 1:
+        option = "summary=True" if summary else f"pools={pools}"
+        raise OptionError(f"{option} is for local alone: a mixture already sees every frame.")
 
 
 def _position_scorer(

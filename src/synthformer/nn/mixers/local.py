@@ -7,33 +7,44 @@ from torch.nn import functional as F
 from synthformer.nn.layout import Layout
 from synthformer.nn.linear import Linear
 from synthformer.nn.mixers.band import band_product, band_to_matrix
-from synthformer.nn.mixers.mixer import Mixer, causal_mask
-from synthformer.nn.mixers.scorer import Features, Scorer
+from synthformer.nn.mixers.mixer import Mixer, causal_mask, weigh
+from synthformer.nn.mixers.scorer import Features, Scorer, split_heads
 from synthformer.nn.mixers.softmax import masked_softmax
 from synthformer.nn.state import StreamState, with_context
 
 
 class LocalScorer(Scorer):
-    """S[i, i + w − before] = (W₂ relu(W₁ xᵢ))[w]. With `summary`, one more logit follows."""
+    """S[i, i + w − before] = (W₂ relu(W₁ xᵢ))[w]. The summary's slot follows, then the pools'."""
 
     def __init__(
-        self, dim: int, heads: int, window: int, hidden_dim: int, summary: bool, causal: bool
+        self,
+        dim: int,
+        heads: int,
+        window: int,
+        hidden_dim: int,
+        causal: bool,
+        summary: bool = False,
+        pools: int = 0,
     ) -> None:
         super().__init__()
         self.heads = heads
         self.window = window
         self.summary = summary
+        self.pools = pools
         self.before = window - 1 if causal else (window - 1) // 2
         self.after = window - 1 - self.before
         self.hidden = Linear(dim, hidden_dim)
-        self.slots = Linear(hidden_dim, heads * (window + summary))
+        self.slots = Linear(hidden_dim, heads * (window + summary + pools))
+        self.pooling = Linear(hidden_dim, heads * pools) if pools else None
 
-    def band(self, x: Tensor) -> Tensor:
-        """(batch, time, heads, window + summary) logits."""
-        return self.slots(self.hidden(x).relu()).unflatten(2, (self.heads, -1))
+    def predict(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        """(batch, time, heads, slots) logits, and the frames' (batch, time, heads · pools)."""
+        hidden = self.hidden(x).relu()
+        pooling = None if self.pooling is None else self.pooling(hidden)
+        return self.slots(hidden).unflatten(2, (self.heads, -1)), pooling
 
     def forward(self, x: Tensor, longest: int, past: int) -> Features:
-        return Features(self.band(x))
+        return Features(self.predict(x)[0])
 
     def logits(self, features: Features, time: int, past: int) -> Tensor:
         assert features.queries is not None
@@ -41,7 +52,10 @@ class LocalScorer(Scorer):
 
 
 class LocalMixer(Mixer):
-    """Mixes within the band alone. The summary slot's value is the mean of the visible values."""
+    """Mixes within the band alone, and with slots that stand for the wider context.
+
+    The summary is the mean of the visible values. A pool is a mean with predicted weights.
+    """
 
     def __init__(self, dim: int, heads: int, scorer: LocalScorer, causal: bool = False) -> None:
         super().__init__(dim, heads, {"local": scorer}, causal)
@@ -51,24 +65,32 @@ class LocalMixer(Mixer):
         return self.scorers["local"]  # type: ignore[return-value]
 
     def _mix(self, x: Tensor, values: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
-        window, by_head = self.scorer.window, (self.heads, self.dim // self.heads)
-        weights = self._band_weights(x, layout, state)
-        context = self._with_context("values", values, 0, state)
-        mixed = band_product(weights[..., :window], context.unflatten(2, by_head))
+        logits, pooling = self.scorer.predict(x)
+        mixed, wider = self._mix_band(logits, values, layout, state)
         if self.scorer.summary:
-            summary = self._summary(values, layout, state).unflatten(2, by_head)
-            mixed = mixed + weights[..., window:] * summary
-        return mixed.flatten(2)
+            summary = self._summary(values, layout, state).unflatten(2, mixed.shape[2:])
+            mixed = mixed + wider[..., :1] * summary
+        mixed = mixed.flatten(2)
+        if pooling is not None:
+            mixed = mixed + self._pooled(wider[..., -self.scorer.pools :], pooling, values, layout)
+        return mixed
 
-    def _band_weights(self, x: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
-        labels = layout.labels(x)
+    def _mix_band(
+        self, logits: Tensor, values: Tensor, layout: Layout, state: StreamState | None
+    ) -> tuple[Tensor, Tensor]:
+        """The window's weighted sum by head, and the weights of the slots after the window."""
+        window, by_head = self.scorer.window, (self.heads, self.dim // self.heads)
+        weights = self._band_weights(logits, layout, state)
+        context = self._with_context("values", values, 0, state).unflatten(2, by_head)
+        return band_product(weights[..., :window], context), weights[..., window:]
+
+    def _band_weights(self, logits: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
+        labels, window = layout.labels(logits), self.scorer.window
         context = self._with_context("labels", labels[..., None], -1, state).squeeze(2)
-        frames = torch.arange(x.shape[1], device=x.device)[:, None]
-        neighbours = context[:, frames + torch.arange(self.scorer.window, device=x.device)]
-        visible = neighbours == labels[..., None]
-        if self.scorer.summary:
-            visible = F.pad(visible, (0, 1), value=True)
-        return masked_softmax(self.scorer.band(x), visible[:, :, None])
+        frames = torch.arange(logits.shape[1], device=logits.device)[:, None]
+        neighbours = context[:, frames + torch.arange(window, device=logits.device)]
+        visible = F.pad(neighbours == labels[..., None], (0, logits.shape[3] - window), value=True)
+        return masked_softmax(logits, visible[:, :, None])
 
     def _with_context(self, name: str, x: Tensor, fill: int, state: StreamState | None) -> Tensor:
         return with_context(x, (self.scorer.before, self.scorer.after), state, (self, name), fill)
@@ -89,14 +111,33 @@ class LocalMixer(Mixer):
             means.append(mean.expand(-1, group.shape[1], -1))
         return layout.from_groups(means)
 
+    def _pool_weights(self, pooling: Tensor, mask: Tensor | None) -> Tensor:
+        """(batch, heads, pools, time): each frame's share in each pool."""
+        visible = None if mask is None else mask[:, None, None]
+        return masked_softmax(split_heads(pooling, self.heads).mT, visible)
+
+    def _pooled(self, weights: Tensor, pooling: Tensor, values: Tensor, layout: Layout) -> Tensor:
+        groups = zip(
+            *map(layout.to_groups, (weights, pooling, values)), layout.group_masks, strict=True
+        )
+        return layout.from_groups(
+            [
+                weigh(own.transpose(1, 2), weigh(self._pool_weights(logits, mask), group))
+                for own, logits, group, mask in groups
+            ]
+        )
+
     def _matrices(self, x: Tensor, layout: Layout) -> Tensor:
-        window = self.scorer.window
-        weights = self._band_weights(x, layout, None)
+        logits, pooling = self.scorer.predict(x)
+        weights, window = self._band_weights(logits, layout, None), self.scorer.window
         matrices = band_to_matrix(weights[..., :window], self.scorer.before)
-        if not self.scorer.summary:
-            return matrices
-        seen = layout.labels(x)[:, None, None] >= 0
-        if self.causal:
-            seen = seen & causal_mask(x.shape[1], 0, x.device)
-        shares = seen / seen.sum(3, keepdim=True).clamp(min=1)
-        return matrices + weights[..., window:].transpose(1, 2) * shares
+        wider = weights[..., window:].transpose(1, 2)
+        if self.scorer.summary:
+            seen = layout.labels(x)[:, None, None] >= 0
+            if self.causal:
+                seen = seen & causal_mask(x.shape[1], 0, x.device)
+            matrices = matrices + wider[..., :1] * seen / seen.sum(3, keepdim=True).clamp(min=1)
+        if pooling is not None:
+            shares = self._pool_weights(pooling, layout.mask)
+            matrices = matrices + wider[..., -self.scorer.pools :] @ shares
+        return matrices
