@@ -27,6 +27,9 @@ class SpeechConfig:
     predictor_layers: int = 1
     durations: tuple[int, ...] = ()  # the frame counts that a TDT head chooses between
     causal: bool = False  # no frame sees a later one, so a stream can keep what it has computed
+    local_window: int = 31  # these three shape every `local` mixer, as in `build_mixer`
+    local_hidden_dim: int | None = None
+    local_pools: int = 0
 
     def __post_init__(self) -> None:
         if self.head not in ("ctc", "rnnt", "tdt"):

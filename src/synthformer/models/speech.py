@@ -29,6 +29,9 @@ class SpeechModel(nn.Module):
             convolution=config.convolution,
             dropout=config.dropout,
             causal=config.causal,
+            window=config.local_window,
+            hidden_dim=config.local_hidden_dim,
+            pools=config.local_pools,
         )
         self.head = build_head(config)
 
