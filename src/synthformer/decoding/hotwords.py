@@ -1,0 +1,122 @@
+"""Follow a text, piece by piece, through a list of phrases, and reward those that it spells.
+
+Phrases are matched on their letters, so it makes no difference how the model capitalises a word
+or splits it into pieces. A step costs a binary search, however long the list.
+"""
+
+import logging
+import math
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from synthformer.text.tokenizer import WORD_START
+
+logger = logging.getLogger(__name__)
+
+# Rewards are in nats, like the log-probabilities that they are added to.
+REWARD_A_LETTER = 1.3
+LARGEST_REWARD = 9.0
+HEAD_START = 5.0  # a phrase's first pieces must last until its letters add up
+SHORT_LIST = 100  # in a longer one, each phrase is less likely to be said
+
+_PARTS = re.compile(r"[ ']|[^ ']+")
+
+
+class Match(NamedTuple):
+    """The phrases that a text is in the middle of."""
+
+    prefixes: tuple[str, ...] = ("",)  # longest first; the empty one stands before a word
+    promise: float = 0.0  # the reward to hope for, which is 0 outside any phrase
+    owing: bool = False  # it overruled the model, so it must finish one of these phrases
+
+
+class HotWords:
+    def __init__(self, phrases: Iterable[str], pieces: Sequence[str]) -> None:
+        self._parts = [_PARTS.findall(_letters(piece)) for piece in pieces]
+        self._word_start = pieces.index(WORD_START) if WORD_START in pieces else None
+        self._phrases = sorted(_writable(phrases, set(_letters("".join(pieces)))))
+        self._crowding = math.log(max(len(self._phrases) / SHORT_LIST, 1))
+        self.follow = lru_cache(maxsize=1 << 15)(self._follow)
+
+    def reward(self, phrase: str) -> float:
+        return self._worth(REWARD_A_LETTER * len(phrase))
+
+    def earned(self, prefixes: Sequence[str]) -> float:
+        """The reward for ending the word here."""
+        return sum(self.reward(text) for text in prefixes if self._first_from(text) == text)
+
+    def _follow(
+        self, match: Match, token: int, forced: bool, heard: bool
+    ) -> tuple[Match, float] | None:
+        """The match after `token` and the reward that it earns, or None if the text is given up.
+
+        A token is `forced` if only a phrase speaks for it. A phrase's words may begin only where
+        the model `heard` some token, so they can replace words but never fill a silence.
+        """
+        prefixes, owing, reward = list(match.prefixes), match.owing, 0.0
+        for part in self._parts[token]:
+            if part in " '" and not forced and (earned := self.earned(prefixes)):
+                reward, owing = reward + earned, False
+            if part == " ":
+                prefixes = [text.rstrip() + " " for text in prefixes if text] + [""] * (not owing)
+            else:
+                is_quote = part == "'" and "" in prefixes
+                prefixes = [text + part for text in prefixes if heard or text[-1:].strip()]
+                prefixes += [""] * is_quote
+            prefixes = [text for text in prefixes if self._begins_a_phrase(text)]
+
+        owing |= forced
+        is_under_way = any(prefixes) or (forced and token == self._word_start and bool(prefixes))
+        if owing and not (is_under_way and self._parts[token]):
+            return None
+        promise = (
+            self._worth(HEAD_START + REWARD_A_LETTER * len(prefixes[0])) if is_under_way else 0
+        )
+        return Match(tuple(prefixes), promise, owing), reward
+
+    def _worth(self, nats: float) -> float:
+        return max(min(nats, LARGEST_REWARD) - self._crowding, 0.0)
+
+    def _begins_a_phrase(self, text: str) -> bool:
+        return (self._first_from(text) or "").startswith(text)
+
+    def _first_from(self, text: str) -> str | None:
+        place = bisect_left(self._phrases, text)
+        return self._phrases[place] if place < len(self._phrases) else None
+
+
+def _letters(text: str) -> str:
+    """Lower case, with a space for each mark that parts words."""
+    text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
+    return "".join(c if c == "'" or unicodedata.category(c)[0] in "LMN" else " " for c in text)
+
+
+def _writable(phrases: Iterable[str], alphabet: set[str]) -> set[str]:
+    """The phrases as the model could spell them."""
+    spellings, impossible = set(), []
+    for phrase in phrases:
+        text = " ".join(_letters(phrase).split())
+        text = "".join(c if c in alphabet else _plain(c) for c in text).strip("' ")
+        if text and alphabet.issuperset(text):
+            spellings.add(text)
+        elif phrase.strip():
+            impossible.append(phrase)
+    if impossible:
+        logger.warning(
+            "%d of the hot words, such as %r, are left out: the model lacks their characters.",
+            len(impossible),
+            impossible[0],
+        )
+    return spellings
+
+
+def _plain(character: str) -> str:
+    """What stands in for a character that the model lacks."""
+    if character in "'ς":  # Parakeet v3 has no final sigma, and writes its words without
+        return ""
+    decomposed = unicodedata.normalize("NFD", character.casefold())
+    return "".join(c for c in decomposed if not unicodedata.combining(c))
