@@ -78,8 +78,12 @@ class Cutter:
         self._carried_origins = origins[kept]
 
         pieces = []
+        sounding = steps.any(1)
         for group in groups:
-            if activity.active[group].any():
+            # Digital silence at an end would skew the features' normalisation.
+            inner = np.flatnonzero(sounding[group])
+            if activity.active[group].any() and len(inner) > 1:
+                group = group[inner[0] : inner[-1] + 1]
                 padding = steps.size - len(samples) if group[-1] == len(steps) - 1 else 0
                 own_samples = steps[group].ravel()[: len(group) * STEP - padding]
                 own_activity = Activity(activity.level[group], activity.rise[group])

@@ -1,16 +1,16 @@
-"""Recognise one piece, and try again wherever it holds speech that gave no words."""
-
-from collections.abc import Callable, Sequence
+"""Recognise one piece, and mend what the model dropped or garbled. Clean speech takes one pass."""
 
 from synthformer.audio.pieces import Piece
-from synthformer.decoding.token import Token
+from synthformer.recognition.doubts import settle_doubts
 from synthformer.recognition.engine import Job
+from synthformer.recognition.gaps import fill_gaps
+from synthformer.recognition.stretch import Stretch, ToWords
 from synthformer.transcript import Word
-
-ToWords = Callable[[Sequence[Token]], list[Word]]
 
 
 def recognise(piece: Piece, to_words: ToWords) -> Job[list[Word]]:
     """The piece's words, timed in the recording."""
-    words = to_words((yield piece.samples))
+    first = yield from Stretch(piece, 0, len(piece.origins)).hear(to_words)
+    words = yield from fill_gaps(piece, first, to_words)
+    words = yield from settle_doubts(piece, words, to_words, suspect=len(words) > len(first))
     return [Word(w.word, *piece.original_times(w.start, w.end), w.confidence) for w in words]
