@@ -45,6 +45,7 @@ def write_audio(path, samples, rate=16000, codec=None, *, options=None, **timing
         ".opus": "libopus",
         ".webm": "libopus",
         ".ts": "mp2",
+        ".ac3": "ac3",
     }.get(path.suffix, "aac")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file, av.open(file, "w", container_options=options) as container:

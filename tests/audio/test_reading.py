@@ -1,6 +1,8 @@
 import io
 import os
 import random
+import re
+import socket
 import struct
 import threading
 import tracemalloc
@@ -118,6 +120,19 @@ def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch, playlist, name):
         read_audio(name)
 
 
+def test_a_playlist_opens_no_address(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"http://127.0.0.1:{server.getsockname()[1]}/a.ts"
+        playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{address}\n#EXT-X-ENDLIST\n"
+        (tmp_path / "list.m3u8").write_text(playlist)
+        for audio in (tmp_path / "list.m3u8", address):
+            with pytest.raises(AudioError):
+                read_audio(audio)
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
 @pytest.mark.parametrize("name", ["meeting:1.wav", "pipe:0", "a%03d.wav", "é 会议.wav", "a.mp3"])
 def test_a_name_is_only_a_name(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
@@ -137,12 +152,24 @@ def test_damage_in_the_middle_loses_only_itself(tmp_path):
     ]
 
 
-def test_decoding_goes_on_after_a_bad_packet(tmp_path):
-    content = bytearray(write_audio(tmp_path / "a.mp3", sweep(12)).read_bytes())
-    content[len(content) // 2 : len(content) // 2 + 400] = b"\x55" * 400
-    samples, warnings = read(io.BytesIO(content))
-    assert seconds(samples) > 11.7
-    assert "damaged or absent at 0:00:0" in warnings[0]
+@pytest.mark.parametrize("name", ["a.mp3", "a.ac3"])
+@pytest.mark.parametrize("junk", [bytes, random.Random(0).randbytes])
+def test_damage_keeps_its_length_where_there_are_no_timestamps(tmp_path, name, junk):
+    path = write_audio(tmp_path / name, np.random.default_rng(0).normal(0, 0.1, 12 * 44100), 44100)
+    content = bytearray(path.read_bytes())
+    middle, second = len(content) // 2, len(content) // 12
+    content[middle : middle + 2 * second] = junk(2 * second)
+    samples, (warning,) = read(io.BytesIO(content))
+    assert seconds(samples) == pytest.approx(seconds(read_audio(path)), abs=0.2)
+    start, end = map(float, re.search(r"from 0:00:(\S+) to 0:00:(\S+)\.", warning).groups())
+    assert (start, end) == pytest.approx((6, 8), abs=0.3)
+
+
+def test_a_tag_between_joined_mp3s_is_not_taken_for_lost_audio(tmp_path):
+    content = write_audio(tmp_path / "a.mp3", sweep(3, 44100), 44100).read_bytes()
+    cover = b"ID3\4\0\0\0\4\0\0" + random.Random(0).randbytes(4 << 14)
+    samples, warnings = read(io.BytesIO(content + b"TAG" + bytes(125) + cover + content))
+    assert (seconds(samples), warnings) == (pytest.approx(6, abs=0.25), [])
 
 
 def test_a_truncated_file_gives_its_start_and_says_where_it_ends(recording):

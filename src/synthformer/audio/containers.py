@@ -75,7 +75,7 @@ class Track:
                 cause = "is not audio or video, or its header is damaged"
             raise AudioError(f"{self.name} {cause}.") from None
         try:
-            return container, _choose_stream(container, self.name)
+            return container, choose_stream(container, self.name)
         except AudioError:
             container.close()
             raise
@@ -143,7 +143,7 @@ def _seekable_file(source: Source, stack: ExitStack) -> IO[bytes]:
     return spool
 
 
-def _choose_stream(container: InputContainer, name: str) -> av.AudioStream:
+def choose_stream(container: InputContainer, name: str) -> av.AudioStream:
     if not container.streams.audio:
         raise AudioError(f"{name} has no audio track.")
     candidates = (container.streams.best("audio"), *container.streams.audio)

@@ -10,6 +10,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
+from synthformer.audio.bare_streams import BARE_FORMATS, ByteClock
 from synthformer.audio.containers import Track
 from synthformer.audio.samples import HIGHEST_RATE, LOWEST_RATE
 
@@ -21,8 +22,6 @@ _MOST_SILENCE_SECONDS = 6 * 3600
 # Lossy decoders need a run-up after a seek before their output is exact.
 _PREROLL_SECONDS = 0.5
 _MOST_ERRORS_IN_A_ROW = 100
-# These have no timestamps. FFmpeg makes some up, which go wrong once the sample rate changes.
-_BARE_STREAMS = ("aac", "ac3", "eac3", "loas", "mp3")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +33,12 @@ class Run:
     start: float
 
 
+def samples_of(frame: av.AudioFrame) -> NDArray[Any]:
+    """(channels, n), in the frame's own type."""
+    samples = frame.to_ndarray()
+    return samples if frame.format.is_planar else samples.reshape(frame.samples, -1).T
+
+
 class Timeline:
     """The runs that cover `start` to `stop`, end to end. The first may begin earlier."""
 
@@ -42,7 +47,8 @@ class Timeline:
         self._origin = track.origin
         self._tick = float(track.stream.time_base)
         self._last_timestamp = (track.estimated_seconds or math.inf) + 1
-        self._has_timestamps = track.container.format.name not in _BARE_STREAMS
+        self._is_bare = track.container.format.name in BARE_FORMATS
+        self._lost_seconds = 0.0
         self._silence_left = float(_MOST_SILENCE_SECONDS)
         self._fifo = av.AudioFifo()
         self.position = 0.0  # seconds, at the end of what has been decoded
@@ -58,7 +64,10 @@ class Timeline:
             if not LOWEST_RATE <= rate <= HIGHEST_RATE:
                 self._note_damage()
                 continue
-            if self._has_timestamps and frame.pts is not None:
+            if self._lost_seconds:
+                lost, self._lost_seconds = self._lost_seconds, 0.0
+                yield from self._fill(min(lost, self._silence_left), frame)
+            elif not self._is_bare and frame.pts is not None:
                 lag = frame.pts * self._tick - self._origin - self.position
                 if abs(lag) > _JITTER_SECONDS:
                     yield from self._jump(lag, frame)
@@ -81,22 +90,23 @@ class Timeline:
 
     def _drain(self) -> Iterator[Run]:
         if self._fifo.samples and (frame := self._fifo.read()):
-            samples = frame.to_ndarray()
-            if not frame.format.is_planar:
-                samples = samples.reshape(frame.samples, -1).T
-            yield Run(samples, frame.sample_rate, self.position - frame.samples / frame.sample_rate)
+            start = self.position - frame.samples / frame.sample_rate
+            yield Run(samples_of(frame), frame.sample_rate, start)
 
     def _jump(self, lag: float, frame: av.AudioFrame) -> Iterator[Run]:
         """Fill a gap with silence. Where the clock restarts or runs wild, just carry on."""
         if not 0 < lag <= self._silence_left or self.position + lag > self._last_timestamp:
             self._origin += lag
-            return
+        else:
+            yield from self._fill(lag, frame)
+
+    def _fill(self, seconds: float, frame: av.AudioFrame) -> Iterator[Run]:
         yield from self._drain()
-        self._silence_left -= lag
+        self._silence_left -= seconds
         if self.heard:
-            self._note_damage(lag)
+            self._note_damage(seconds)
         rate = frame.sample_rate
-        missing = round(lag * rate)
+        missing = round(seconds * rate)
         while missing and self.position < self._stop:
             count = min(missing, RUN_SECONDS * rate)
             yield Run(np.zeros((frame.layout.nb_channels, count), np.float32), rate, self.position)
@@ -147,11 +157,21 @@ class Timeline:
         return exact if abs(exact - seconds) < 1.5 * self._tick else seconds
 
     def _frames(self) -> Iterator[av.AudioFrame]:
+        clock = ByteClock(self._track.stream.codec_context.bit_rate) if self._is_bare else None
         for packet in self._packets():
             try:
-                yield from self._track.stream.codec_context.decode(packet)
+                frames = self._track.stream.codec_context.decode(packet)
             except av.FFmpegError:
+                frames = None
+            if clock and packet is not None and packet.size:
+                if frames:
+                    self._lost_seconds += clock.seconds_lost_before(packet, frames[0])
+                elif clock.is_tag(packet):
+                    continue
+            if frames is None:
                 self._note_damage()
+            else:
+                yield from frames
 
     def _packets(self) -> Iterator[av.Packet | None]:
         """The track's packets, and last an empty one that flushes the decoder."""
