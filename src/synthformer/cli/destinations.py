@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import tempfile
 import unicodedata
 from collections import Counter
@@ -30,7 +29,7 @@ class Destination:
         self._format, self._several = format, several
 
     def write(self, recording: Recording, transcript: Transcript) -> None:
-        print(self._render(recording, transcript), end="", file=sys.stdout, flush=True)
+        print(self._render(recording, transcript), end="", flush=True)
 
     def close(self) -> None:
         """Called however the run ends."""
@@ -70,6 +69,7 @@ class OneFile(Destination):
     def write(self, recording: Recording, transcript: Transcript) -> None:
         self._results[recording] = self._render(recording, transcript)
         if self._ledger:
+            self._ledger.path.touch(0o600)  # it holds the text, and the output may be private
             self._ledger.put(recording, self._results[recording])
 
     def close(self) -> None:
@@ -146,7 +146,7 @@ def choose_destination(
     settings: object,
 ) -> Destination:
     """`several` says that the command line names more than one file, or a folder."""
-    path = None if output in (None, "-") else Path(output or "")
+    path = None if output in (None, "-", "/dev/stdout") else Path(output or "")
     suffix = path.suffix.lower().replace(".jsonl", ".json") if path else ""
     implied = next((name for name, known in SUFFIXES.items() if known == suffix), None)
     if path and output and _is_folder(path, output, several and not implied):

@@ -67,7 +67,8 @@ def _table_rows(text: str, path: Path) -> Iterator[Row]:
     header_index, separator, names = _find_header(lines, path)
     for number, cells in _records(lines, header_index + 1, separator):
         if cells is None:
-            yield Row(number, problem="a quotation mark is misplaced or never closed.")
+            cause = f"or a cell is over {csv.field_size_limit()} characters"
+            yield Row(number, problem=f"a quotation mark is misplaced or never closed, {cause}.")
         elif any(cells[len(names) :]):
             problem = f"there are more cells than columns: quote any text that holds {separator!r}."
             yield Row(number, problem=problem)
