@@ -60,7 +60,9 @@ class Served:
         return connection
 
     def metric(self, name, **labels):
-        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        families = text_string_to_metric_families(
+            self.http.get("/metrics", headers=self.client.auth_headers).text
+        )
         samples = [sample for family in families for sample in family.samples]
         return sum(s.value for s in samples if (s.name, s.labels) == (name, labels))
 

@@ -10,6 +10,7 @@ import av
 from starlette.requests import ClientDisconnect, Request
 
 from synthformer.audio.containers import open_track
+from synthformer.serving.errors import ApiError
 from synthformer.serving.limits import Limits
 from synthformer.serving.parameters import Parameters
 from synthformer.serving.service import Service
@@ -40,10 +41,7 @@ class Job:
     async def next_result(self) -> list[Word] | Transcript:
         """New words, if they are being streamed, and in the end the transcript."""
         if isinstance(result := await self._results.get(), Exception):
-            try:
-                raise result
-            finally:
-                del result  # or this frame and the error's traceback would keep each other
+            raise result
         return result
 
     async def _watch(self, request: Request) -> None:
@@ -62,8 +60,11 @@ class Job:
                 on_words=self._on_words,
                 **self.parameters.recognizer_options(),
             )
+        except ClientDisconnect:
+            self._report(ClientDisconnect())
         except Exception as error:
-            self._report(error)
+            # Its traceback would hold the reader's samples until Python next collects cycles.
+            self._report(ApiError.of(error).with_traceback(None))
         else:
             self._service.metrics.seconds.observe(time.monotonic() - started)
             self._report(transcript)
