@@ -1,6 +1,7 @@
 import math
 
 import pytest
+import torch
 from tiny_heads import scripted
 
 from synthformer.decoding.hotwords import HotWords
@@ -105,3 +106,11 @@ def test_a_long_list_asks_for_more_evidence_but_still_works(hear):
     assert hear([{"▁Sid": 0, "▁Syd": -3}, {"ney": 0}], crowd) == "Sydney"
     assert hear([{"▁Sid": 0, "▁Syd": -6}, {"ney": 0}], crowd) == "Sidney"
     assert hear([{"▁Sid": 0, "▁Syd": -6}, {"ney": 0}], crowd[:50]) == "Sydney"
+
+
+@pytest.mark.parametrize("kind", ["ctc", "tdt"])
+def test_a_hot_word_may_be_outside_the_alphabet(kind):
+    head, frames = scripted(kind, PIECES, [{"▁Петр": 0, "": -5}, {"▁Ветр": 0, "▁the": -5}])
+    barred = torch.tensor([not piece.strip("▁").isascii() for piece in [*PIECES, ""]])
+    (tokens,) = Search(barred, HotWords(["Петр"], PIECES)).run(head, frames, [2])
+    assert [PIECES[token.id] for token in tokens] == ["▁Петр", "▁the"]

@@ -38,4 +38,4 @@ def test_length_is_neither_punished_nor_rewarded(best):
 
 def test_the_language_model_neither_fills_nor_empties_an_utterance(best):
     assert best({"": -1.0, "aaa": -1.1, "zzz": -1.2}) == ""
-    assert best({"zzz": -1.0, "": -1.1, "aaaaaaaaaaaa": -60.0}) == "zzz"
+    assert best({"zzzzzz": -1.0, "": -1.1, "a" * 12: -60.0}) == "zzzzzz"

@@ -76,9 +76,9 @@ def test_the_options_reach_the_search(recognizer, lm, monkeypatch):
 @pytest.mark.real_models
 def test_real_speech_follows_its_hot_word_and_its_alphabet(data):
     recognizer = synthformer.load()
-    speech = data / "librispeech/dev-other/CLIP"
-    assert "WORD" not in recognizer.transcribe(speech).text.lower()
-    assert "WORD" in recognizer.transcribe(speech, hotwords=["WORD"]).text.lower()
+    speech = data / "librispeech/dev-other/2506/11278/2506-11278-0003.flac"
+    assert "snobland" not in recognizer.transcribe(speech).text.lower()
+    assert "snobland" in recognizer.transcribe(speech, hotwords=["Snobland"]).text.lower()
     czech = data / "multilingual/cs/common_voice_cs_20512231.mp3"
     assert recognizer.transcribe(czech, language="cs").text.startswith("Nyní jsou")
     assert recognizer.transcribe(czech, language="en").text.startswith("Nyni jsou")

@@ -23,8 +23,6 @@ LARGEST_REWARD = 9.0
 HEAD_START = 5.0  # a phrase's first pieces must last until its letters add up
 SHORT_LIST = 100  # in a longer one, each phrase is less likely to be said
 
-_PARTS = re.compile(r"[ ']|[^ ']+")
-
 
 class Match(NamedTuple):
     """The phrases that a text is in the middle of."""
@@ -36,9 +34,9 @@ class Match(NamedTuple):
 
 class HotWords:
     def __init__(self, phrases: Iterable[str], pieces: Sequence[str]) -> None:
-        self._parts = [_PARTS.findall(_letters(piece)) for piece in pieces]
+        self._parts, alphabet = _read_vocabulary(tuple(pieces))
         self._word_start = pieces.index(WORD_START) if WORD_START in pieces else None
-        self._phrases = sorted(_writable(phrases, set(_letters("".join(pieces)))))
+        self._phrases = sorted(_writable(phrases, alphabet))
         self._crowding = math.log(max(len(self._phrases) / SHORT_LIST, 1))
         self.follow = lru_cache(maxsize=1 << 15)(self._follow)
 
@@ -87,6 +85,13 @@ class HotWords:
     def _first_from(self, text: str) -> str | None:
         place = bisect_left(self._phrases, text)
         return self._phrases[place] if place < len(self._phrases) else None
+
+
+@lru_cache(maxsize=4)
+def _read_vocabulary(pieces: tuple[str, ...]) -> tuple[list[list[str]], set[str]]:
+    """Each piece as runs of letters, spaces and apostrophes, and the characters of them all."""
+    texts = [_letters(piece) for piece in pieces]
+    return [re.findall(r"[ ']|[^ ']+", text) for text in texts], set(" ".join(texts))
 
 
 def _letters(text: str) -> str:

@@ -32,6 +32,7 @@ class Choices(NamedTuple):
 
     free: Scored
     others: Scored  # less likely or barred: only a hot word can call for them
+    heard: bool  # the likeliest of all is not the blank
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Beam:
         if self.barred is not None:
             free = best_of(scores.masked_fill_(self.barred, -math.inf), self.width)
         return [
-            Choices(own, [pair for pair in row if pair not in own])
+            Choices(own, [pair for pair in row if pair not in own], row[0][0] != self.blank)
             for own, row in zip(free, likeliest, strict=True)
         ]
 
@@ -59,8 +60,7 @@ class Beam:
         self, hypothesis: Hypothesis, choices: Choices
     ) -> Iterator[tuple[int, float, float, Match]]:
         """Each token that may come next, with its log-probability, its reward and its match."""
-        match, hotwords = hypothesis.match, self.hotwords
-        heard = choices.free[0][0] != self.blank
+        match, hotwords, heard = hypothesis.match, self.hotwords, choices.heard
         for token, score in choices.free:
             if hotwords is None or token in (self.blank, hypothesis.held):
                 yield token, score, 0.0, match

@@ -8,7 +8,7 @@ from synthformer.decoding.text_scoring import log_probabilities
 from synthformer.models.language import LanguageModel, encode
 from synthformer.text.tokenizer import Tokenizer
 
-WEIGHT = 0.3
+WEIGHT = 0.15  # of the language model, beside the speech model's 1
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from synthformer.backends.backend import Backend
 from synthformer.checkpoints.folder import CONFIG, WEIGHTS
@@ -35,15 +36,15 @@ def build_search(
     """Calls with the same options get the same search, so their utterances share batches."""
     if not isinstance(beam, Integral) or not 1 <= beam <= WIDEST_BEAM:
         raise OptionError(f"beam={beam!r} must be a whole number from 1 to {WIDEST_BEAM}.")
-    code = language_code(language) if language else None
-    phrases, rescorer = _phrases(hotwords), None
+    phrases, barred, language_model = _phrases(hotwords), None, None
+    if language:
+        blank = backend.model.config.blank
+        barred = _barred(tokenizer, blank, backend.device, language_code(language))
     if lm is not None:
         folder = fetch(lm, (CONFIG, WEIGHTS)).resolve()
-        model = _language_model(folder, _last_change(folder), str(backend.device))
-        rescorer = Rescorer(model, tokenizer)
-    width = RESCORED_BEAM if rescorer and beam == 1 else int(beam)
-    blank = backend.model.config.blank
-    return _search(tokenizer, blank, backend.device, code, phrases, width, rescorer)
+        language_model = _language_model(folder, _last_change(folder), str(backend.device))
+        beam = RESCORED_BEAM if beam == 1 else beam
+    return _search(tokenizer, barred, phrases, int(beam), language_model)
 
 
 def _phrases(hotwords: Iterable[str] | None) -> tuple[str, ...]:
@@ -67,19 +68,21 @@ def _language_model(folder: Path, last_change: int, device: str) -> LanguageMode
     return load_language_model(folder, device)
 
 
+@lru_cache(maxsize=32)
+def _barred(tokenizer: Tokenizer, blank: int, device: torch.device, code: str) -> Tensor:
+    flags = torch.zeros(blank + 1, dtype=torch.bool, device=device)
+    flags[foreign_pieces(tokenizer.pieces[:blank], code)] = True
+    return flags
+
+
 @lru_cache(maxsize=8)
 def _search(
     tokenizer: Tokenizer,
-    blank: int,
-    device: torch.device,
-    code: str | None,
+    barred: Tensor | None,
     phrases: tuple[str, ...],
     width: int,
-    rescorer: Rescorer | None,
+    language_model: LanguageModel | None,
 ) -> Search:
-    barred = None
-    if code:
-        barred = torch.zeros(blank + 1, dtype=torch.bool, device=device)
-        barred[foreign_pieces(tokenizer.pieces[:blank], code)] = True
     hotwords = HotWords(phrases, tokenizer.pieces) if phrases else None
+    rescorer = Rescorer(language_model, tokenizer) if language_model else None
     return Search(barred, hotwords, width, rescorer)
