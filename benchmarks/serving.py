@@ -7,6 +7,7 @@ python benchmarks/serving.py soak               2,000 good, bad and dropped requ
 import argparse
 import base64
 import io
+import os
 import random
 import socket
 import subprocess
@@ -213,6 +214,7 @@ def soak(arguments):
     from babble import babble, save_babble_model
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(CLIENTS) as pool:
+        os.environ["SYNTHFORMER_CACHE"] = folder
         model = save_babble_model(Path(folder) / "tiny")
         with serving(model) as server:
             mixture, outcomes = Mixture(server, synthformer.load(model), babble), Counter()

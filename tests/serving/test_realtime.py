@@ -122,6 +122,8 @@ def test_an_update_in_the_middle_of_a_turn_loses_nothing(served, recognizer):
     with served.connect() as connection:
         append(connection, pcm(2)[:RATE])
         configure(connection, transcription={"keywords": ["zzz"]})
+        connection.session.update(session={"audio": {"input": {"format": {"rate": 16_000}}}})
+        assert "during a turn" in until(connection, "error")[-1].error.message
         append(connection, pcm(2)[RATE:])
         assert commit(connection)[-1].transcript == streamed(recognizer, pcm(2))
 

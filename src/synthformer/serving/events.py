@@ -79,6 +79,10 @@ class SessionSettings(BaseModel):
     def hints(self) -> Hints:
         return self.audio.input.transcription or Hints()
 
+    @property
+    def rate(self) -> int:
+        return self.audio.input.format.rate
+
     def includes(self, name: str) -> bool:
         return name in (self.include or ())
 

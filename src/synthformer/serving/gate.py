@@ -9,6 +9,7 @@ from synthformer.serving.metrics import Metrics
 
 _CLIENT_LEFT = 499
 _HEADERS = [
+    (b"cache-control", b"no-cache"),
     (b"x-content-type-options", b"nosniff"),
     (b"cross-origin-resource-policy", b"same-origin"),
     (

@@ -35,7 +35,7 @@ class Hints(BaseModel):
 class Parameters(Hints):
     response_format: Literal["json", "text", "srt", "vtt", "verbose_json"] = "json"
     timestamp_granularities: list[Literal["word", "segment"]] = []
-    include: list[Literal["logprobs", "subtitles"]] = []
+    include: list[Literal["logprobs", "formats"]] = []
     stream: bool = False
 
     @classmethod

@@ -36,8 +36,8 @@ def transcript_fields(transcript: Transcript, parameters: Parameters) -> dict[st
         fields |= _verbose_fields(transcript, parameters)
     if "logprobs" in parameters.include:
         fields["logprobs"] = logprobs(transcript.words)
-    if "subtitles" in parameters.include:
-        fields["subtitles"] = {"srt": to_srt(transcript), "vtt": to_vtt(transcript)}
+    if "formats" in parameters.include:
+        fields["formats"] = {name: write(transcript) for name, (write, _) in _TEXT_FORMATS.items()}
     if transcript.warnings:
         fields["warnings"] = list(transcript.warnings)
     return fields

@@ -22,7 +22,7 @@ from synthformer.transcript import Transcript, Word
 router = APIRouter()
 
 _FORM_LIMITS = {"max_files": 1, "max_fields": MOST_KEYWORDS + 100, "max_part_size": 16 * 1024}
-_UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+_UNBUFFERED = {"X-Accel-Buffering": "no"}  # or nginx holds the events back
 
 
 async def _running_job(request: Request) -> AsyncIterator[Job]:

@@ -42,28 +42,30 @@ class Turns:
     def __init__(self, recognizer: Recognizer, settings: SessionSettings) -> None:
         self._recognizer = recognizer
         self.seconds = 0.0
+        self._odd_byte = b""
         self._previous_id: str | None = None
         self._item = _Item(0.0)
         self._next_settings = self._settings = settings
         self._restart()
 
     def configure(self, settings: SessionSettings) -> None:
-        """The rate and the hints wait for the end of a turn that has begun."""
+        """New hints wait for the end of a turn that has begun."""
+        if self._has_sound and settings.rate != self._settings.rate:
+            message = "The rate cannot change during a turn: commit or clear the audio first."
+            raise ApiError(400, message, code="invalid_value", param="audio.input.format.rate")
         self._open_stream(settings)  # to refuse a bad language now
         self._next_settings = settings
-        if self.seconds == self._item.start or (self._detects_turns and not self._has_sound):
+        if not self._has_sound:
             self._restart()
 
     def append(self, pcm: bytes) -> Iterator[list[Event]]:
         """Events for each short slice. A long one could hide a pause, and cannot be stopped."""
-        rest = memoryview(self._odd_byte + pcm)
-        while len(rest) > 1:
-            rate = self._settings.audio.input.format.rate
-            samples = np.frombuffer(rest, "<i2", min(int(rate * _TICK_SECONDS), len(rest) // 2))
-            rest = rest[samples.nbytes :]
-            self.seconds += len(samples) / rate
-            yield self._feed(samples)
-        self._odd_byte = bytes(rest)
+        pcm = self._odd_byte + pcm
+        samples = np.frombuffer(pcm, "<i2", len(pcm) // 2)
+        self._odd_byte = pcm[samples.nbytes :]
+        step = int(self._settings.rate * _TICK_SECONDS)
+        for start in range(0, len(samples), step):
+            yield self._feed(samples[start : start + step])
 
     def commit(self) -> list[Event]:
         if self.seconds == self._item.start:
@@ -87,7 +89,7 @@ class Turns:
 
     def _open_stream(self, settings: SessionSettings) -> Stream:
         return self._recognizer.stream(
-            sample_rate=settings.audio.input.format.rate,
+            sample_rate=settings.rate,
             provisional=settings.includes(PROVISIONAL),
             **settings.hints.recognizer_options(),
         )
@@ -95,10 +97,11 @@ class Turns:
     def _restart(self) -> None:
         self._settings = self._next_settings
         self._stream = self._open_stream(self._settings)
-        self._final_count, self._has_sound, self._odd_byte = 0, False, b""
+        self._final_count, self._has_sound = 0, False
 
     def _feed(self, samples: np.ndarray) -> list[Event]:
         update, item, events = self._stream.feed(samples), self._item, []
+        self.seconds += len(samples) / self._settings.rate
         self._final_count += len(update.final)
         self._has_sound |= not update.silent or bool(update.final)
         if self._detects_turns and self._has_sound and not item.is_speech:

@@ -15,7 +15,7 @@ export async function transcribe(file, signal, onText) {
   body.append("response_format", "verbose_json");
   body.append("timestamp_granularities[]", "word");
   body.append("timestamp_granularities[]", "segment");
-  body.append("include[]", "subtitles");
+  body.append("include[]", "formats");
   body.append("stream", "true");
   body.append("file", file);
   const request = { method: "POST", headers: authorisation(), body, signal };

@@ -43,8 +43,8 @@ async function transcribeFile(file) {
 
 function show(file, result) {
   transcript.showTimed(result);
-  const lines = result.segments.map((segment) => `${segment.text.trim()}\n`);
-  for (const [suffix, content] of Object.entries({ txt: lines.join(""), ...result.subtitles })) {
+  const { text: txt, srt, vtt } = result.formats;
+  for (const [suffix, content] of Object.entries({ txt, srt, vtt })) {
     setAddress(byId(suffix), "href", new Blob([content]));
     byId(suffix).download = `${file.name.replace(/\.[^.]*$/, "")}.${suffix}`;
   }
