@@ -44,7 +44,8 @@ def build_backend(
     cores = joblib.cpu_count(only_physical_cores=threads is None)
     threads = min(threads or cores, cores)
     if precision == "auto":
-        precision = _fastest_precision(device)
+        # Coarser rounding would let a causal model's words depend on how its stream was split.
+        precision = "float32" if checkpoint.config.causal else _fastest_precision(device)
     if precision == "int8":
         if device.type != "cpu":
             raise OptionError(f"precision='int8' runs on the CPU, not on {device}.")

@@ -2,14 +2,17 @@
 
 import io
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from synthformer.cli import console, evaluate, lm, plot, train, transcribe
+from synthformer.cli import console, evaluate, lm, plot, serve, stream, train, transcribe
 from synthformer.errors import SynthformerError
+
+_INTERRUPTED = 130  # the shell's status for Ctrl-C, which Typer also returns
 
 app = typer.Typer(
     add_completion=False,
@@ -19,7 +22,9 @@ app = typer.Typer(
 )
 # The commands, in the order that --help lists them.
 app.command()(transcribe.transcribe)
+app.command()(stream.stream)
 app.command()(evaluate.evaluate)
+app.command()(serve.serve)
 app.command()(train.train)
 app.add_typer(lm.app, name="lm")
 app.command()(plot.plot)
@@ -63,7 +68,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         console.drop_unwritable_output()
         return 1
     except (KeyboardInterrupt, typer.Abort):
-        return 130
+        status = _INTERRUPTED
     finally:
         logger.removeHandler(handler)
+    if status == _INTERRUPTED and arguments is None:
+        # Workers finish their step as Python exits. A second Ctrl-C ends that, with no traceback.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     return status or 0

@@ -4,7 +4,7 @@ import bisect
 import os
 import threading
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -23,6 +23,8 @@ Result = TypeVar("Result")
 
 # A job yields samples, of 20 ms or more, and is sent their tokens, until it returns its result.
 Job = Generator[Samples, list[Token], Result]
+# In place of a search, for samples that continue earlier ones and so cannot join a pack.
+Decode = Callable[[Samples], list[Token]]
 
 
 @dataclass
@@ -35,7 +37,7 @@ class Caller:
 @dataclass
 class _Task:
     job: Job[Any]
-    search: Search
+    search: Search | Decode
     future: Future[Any]
     samples: Samples
     turn: int = (
@@ -57,7 +59,7 @@ class Engine:
         self._workers = self._start_workers()
 
     def submit(
-        self, job: Job[Result], search: Search, caller: Caller | None = None
+        self, job: Job[Result], search: Search | Decode, caller: Caller | None = None
     ) -> Future[Result]:
         """Cancelling the future drops the work that has not begun."""
         if os.getpid() != self._process:
@@ -102,7 +104,9 @@ class Engine:
             self._backend.crew.join(number)
         started.wait()
         while pack := self._next_pack():
-            unfinished = self._run(pack)
+            groups = [[task] for task in pack if callable(task.search)]
+            groups.append([task for task in pack if not callable(task.search)])
+            unfinished = [task for group in groups if group for task in self._run(group)]
             with self._changed:
                 self._queue.extendleft(reversed(unfinished))
                 self._busy -= 1
@@ -160,12 +164,14 @@ class Engine:
 
     @torch.inference_mode()
     def _decode(self, pack: list[_Task]) -> list[list[Token]]:
+        if callable(decode := pack[0].search):
+            return [decode(pack[0].samples)]
         model, device, dtype = self._backend.model, self._backend.device, self._backend.dtype
         features = [model.features(torch.tensor(task.samples, device=device)) for task in pack]
         frames, layout = model([utterance.to(dtype) for utterance in features])
         utterances = frames[0].split(list(layout.lengths))
         decoded: dict[int, list[Token]] = {}
-        for search in {task.search for task in pack}:
+        for search in {task.search for task in pack if not callable(task.search)}:
             rows = [row for row, task in enumerate(pack) if task.search == search]
             own = [utterances[row] for row in rows]
             tokens = search.run(model.head, torch.cat(own), [len(frames) for frames in own])

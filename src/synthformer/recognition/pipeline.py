@@ -5,10 +5,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Protocol
 
 from synthformer.audio import SAMPLE_RATE
-from synthformer.audio.pieces import Cutter, Piece
+from synthformer.audio.pieces import Piece
 from synthformer.audio.reading import Audio, open_audio
+from synthformer.audio.samples import Samples
 from synthformer.errors import AudioError
 from synthformer.recognition.words import in_order, segments_of
 from synthformer.transcript import Transcript, Word
@@ -16,6 +18,12 @@ from synthformer.transcript import Transcript, Word
 Progress = Callable[[float], None]
 OnWords = Callable[[list[Word]], None]
 Submit = Callable[[Piece], Future[list[Word]]]
+
+
+class Cutting(Protocol):
+    def feed(self, samples: Samples) -> list[Piece]: ...
+
+    def finish(self) -> list[Piece]: ...
 
 
 @dataclass(frozen=True)
@@ -45,12 +53,15 @@ def transcribe_in_order(
     audios: Iterable[Audio],
     sample_rate: float | None,
     split: bool,
+    cutter: type[Cutting],
     submit: Submit,
     lookahead_samples: int,
     progress: Progress | None,
     on_words: OnWords | None,
 ) -> Generator[Transcript | AudioError, None, None]:
-    events = (event for audio in audios for event in _read(audio, sample_rate, split, submit))
+    events = (
+        event for audio in audios for event in _read(audio, sample_rate, split, cutter, submit)
+    )
     channels: dict[int, list[Word]] = defaultdict(list)
     with closing(events), closing(_delayed(events, lookahead_samples)) as delayed:
         for event in delayed:
@@ -66,8 +77,10 @@ def transcribe_in_order(
                 channels.clear()
 
 
-def _read(audio: Audio, sample_rate: float | None, split: bool, submit: Submit) -> Iterator[_Event]:
-    cutters: dict[int, Cutter] = defaultdict(Cutter)
+def _read(
+    audio: Audio, sample_rate: float | None, split: bool, new_cutter: type[Cutting], submit: Submit
+) -> Iterator[_Event]:
+    cutters: dict[int, Cutting] = defaultdict(new_cutter)
     length = marked = 0
     try:
         with open_audio(audio, sample_rate=sample_rate, split=split) as reader:

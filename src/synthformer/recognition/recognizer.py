@@ -8,15 +8,17 @@ from os import PathLike
 from typing import Literal, TypedDict, Unpack
 
 from synthformer.audio import SAMPLE_RATE
+from synthformer.audio.pieces import Cutter
 from synthformer.audio.reading import Audio
 from synthformer.backends.backend import Backend
 from synthformer.errors import AudioError, OptionError
 from synthformer.recognition.engine import Caller, Engine
 from synthformer.recognition.pipeline import OnWords, Progress, transcribe_in_order
-from synthformer.recognition.recovery import recognise
+from synthformer.recognition.recovery import recognise, recognise_once
 from synthformer.recognition.searches import build_search
 from synthformer.recognition.stream import Stream
-from synthformer.recognition.stream_buffer import SlidingBuffer, recognise_once
+from synthformer.recognition.stream_buffer import SlidingBuffer
+from synthformer.recognition.stream_cache import CachedState, CausalCutter
 from synthformer.recognition.words import words_of
 from synthformer.text.tokenizer import Tokenizer
 from synthformer.transcript import Transcript
@@ -85,15 +87,19 @@ class Recognizer:
             raise OptionError(f"audios={audios!r} is one recording: put it in a list.")
         if channels not in ("mix", "split"):
             raise OptionError(f"channels={channels!r} is neither 'mix' nor 'split'.")
-        search = build_search(self.backend, self.tokenizer, language)
+        search = build_search(self.backend, self.tokenizer, language, hotwords, beam, lm)
         frame_seconds = self.backend.model.frame_seconds
         to_words = partial(words_of, tokenizer=self.tokenizer, frame_seconds=frame_seconds)
         caller = Caller()
+        # A causal model gives a recording the words of its stream, which cannot go back to retry.
+        is_causal = self.backend.model.config.causal
+        job = recognise_once if is_causal else recognise
         return transcribe_in_order(
             audios,
             sample_rate,
             channels == "split",
-            lambda piece: self._engine.submit(recognise(piece, to_words), search, caller),
+            CausalCutter if is_causal else Cutter,
+            lambda piece: self._engine.submit(job(piece, to_words), search, caller),
             _PACKS_AHEAD * self.backend.workers * self._engine.pack_samples,
             progress,
             on_words,
@@ -108,11 +114,16 @@ class Recognizer:
         provisional: bool = True,
     ) -> Stream:
         """Transcribe live audio. With `provisional=False`, only final words are worked out."""
-        search = build_search(self.backend, self.tokenizer, language)
+        search = build_search(self.backend, self.tokenizer, language, hotwords)
         frame_seconds = self.backend.model.frame_seconds
         to_words = partial(words_of, tokenizer=self.tokenizer, frame_seconds=frame_seconds)
-        listener = SlidingBuffer(
+        if self.backend.model.config.causal:
+            cache = CachedState(
+                self.backend, search, to_words, lambda job, decode: self._engine.submit(job, decode)
+            )
+            return Stream(cache, sample_rate, provisional)
+        buffer = SlidingBuffer(
             lambda piece: self._engine.submit(recognise(piece, to_words), search),
             lambda piece: self._engine.submit(recognise_once(piece, to_words), search),
         )
-        return Stream(listener, sample_rate, provisional)
+        return Stream(buffer, sample_rate, provisional)

@@ -13,4 +13,13 @@ def recognise(piece: Piece, to_words: ToWords) -> Job[list[Word]]:
     first = yield from Stretch(piece, 0, len(piece.origins)).hear(to_words)
     words = yield from fill_gaps(piece, first, to_words)
     words = yield from settle_doubts(piece, words, to_words, suspect=len(words) > len(first))
+    return _in_recording(piece, words)
+
+
+def recognise_once(piece: Piece, to_words: ToWords) -> Job[list[Word]]:
+    """The same, with nothing mended."""
+    return _in_recording(piece, to_words((yield piece.samples)))
+
+
+def _in_recording(piece: Piece, words: list[Word]) -> list[Word]:
     return [Word(w.word, *piece.original_times(w.start, w.end), w.confidence) for w in words]

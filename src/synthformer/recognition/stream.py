@@ -1,6 +1,6 @@
 """Live transcription: samples go in as they arrive, and words come out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -24,7 +24,7 @@ class Update:
 class Listener(Protocol):
     """How one kind of model follows the ticks of a gate."""
 
-    def hear(self, ticks: Iterable[Tick]) -> list[Word]:
+    def hear(self, ticks: Iterable[Tick]) -> Iterator[Word]:
         """The words that these ticks make final."""
 
     def guess(self) -> list[Word]:
@@ -51,29 +51,32 @@ class Stream:
         """Take the next samples, of any number. The final words do not depend on that number."""
         if self._is_finished:
             raise OptionError("This stream has finished: open another with recognizer.stream().")
-        final = self._placed(self._listener.hear(self._ticks(self._input.feed(samples))))
-        self._words += final
+        count = len(self._words)
+        self._hear(self._ticks(self._input.feed(samples)))
         silent = not self._gate.is_open
-        guess = self._placed(self._listener.guess()) if self._provisional and not silent else []
-        return Update(tuple(final), tuple(guess), silent)
+        guess = self._listener.guess() if self._provisional and not silent else []
+        return Update(tuple(self._words[count:]), tuple(self._placed(guess)), silent)
 
     def finish(self) -> Transcript:
         """The whole transcript: the final words so far, and then the rest."""
         if not self._is_finished:
             self._is_finished = True
-            ticks = [*self._ticks(self._input.finish()), *self._gate.finish()]
-            self._words += self._placed(self._listener.hear(ticks))
+            self._hear([*self._ticks(self._input.finish()), *self._gate.finish()])
         return Transcript(tuple(segments_of(self._words)), self.duration)
 
-    def _ticks(self, blocks: Iterable[Samples]) -> Iterable[Tick]:
+    def _ticks(self, blocks: Iterable[Samples]) -> Iterator[Tick]:
         return (tick for block in blocks for tick in self._gate.feed(block))
 
-    def _placed(self, words: list[Word]) -> list[Word]:
+    def _hear(self, ticks: Iterable[Tick]) -> None:
+        # Word by word, so that after a Ctrl-C inside `feed`, `finish` still has them all.
+        for word in self._placed(self._listener.hear(ticks)):
+            self._words.append(word)
+
+    def _placed(self, words: Iterable[Word]) -> Iterator[Word]:
         """Rounded, and each after the one before it: a final word cannot give way to a later."""
-        placed: list[Word] = []
         earliest = self._words[-1].end if self._words else 0.0
         for word in words:
             word = replace(word, start=max(word.start, earliest), end=max(word.end, earliest))
-            placed += in_order([word], self.duration)
-            earliest = placed[-1].end
-        return placed
+            (word,) = in_order([word], self.duration)
+            earliest = word.end
+            yield word

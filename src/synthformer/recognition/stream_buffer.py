@@ -1,15 +1,14 @@
 """Stream a model that needs to hear ahead, by recognising a sliding buffer again and again."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 
 import numpy as np
 
-from synthformer.audio.activity import STEP, STEPS_A_SECOND, Activity, around
+from synthformer.audio.activity import STEP, STEPS_A_SECOND, Activity, around, as_steps
 from synthformer.audio.pieces import Piece
-from synthformer.recognition.engine import Job
-from synthformer.recognition.recovery import ToWords
+from synthformer.recognition.loops import without_loops
 from synthformer.recognition.stream_gate import TICK, Tick
 from synthformer.transcript import Word
 
@@ -36,13 +35,13 @@ class SlidingBuffer:
         self._guess: list[Word] = []
         self._unguessed = 0
 
-    def hear(self, ticks: Iterable[Tick]) -> list[Word]:
-        return [word for tick in ticks for word in self._hear(tick)]
+    def hear(self, ticks: Iterable[Tick]) -> Iterator[Word]:
+        return (word for tick in ticks for word in self._hear(tick))
 
     def guess(self) -> list[Word]:
         if self._unguessed >= _GUESS_INTERVAL:
             self._unguessed = 0
-            words = self._submit_guess(self._window()).result()
+            words = without_loops(_words_of(self._window(), self._submit_guess))
             # A model may give nothing for a buffer that ends in the middle of a word.
             self._guess = following(self._last_final, words) or self._guess
         return self._guess
@@ -52,11 +51,13 @@ class SlidingBuffer:
         self._samples = np.concatenate([self._samples, tick.samples])
         self._origins = np.concatenate([self._origins, tick.origin + np.arange(steps)])
         self._unguessed += steps
-        if tick.ends:
-            self._due = None
-            return self._finalise(math.inf)
         if self._due is None:
+            if not steps:
+                return []
             self._due = tick.origin + _INTERVAL + _HEARD_AFTER
+        if tick.ends:
+            words, self._due = self._finalise(math.inf), None
+            return words
         if tick.now < self._due:
             return []
         self._due = tick.now + _INTERVAL
@@ -65,7 +66,7 @@ class SlidingBuffer:
     def _finalise(self, until: float) -> list[Word]:
         window = self._window()
         self._samples, self._origins = window.samples, window.origins
-        words = following(self._last_final, self._submit(window).result())
+        words = following(self._last_final, _words_of(window, self._submit))
         count = next((n for n, word in enumerate(words) if word.end > until), len(words))
         self._guess, self._unguessed = words[count:], 0
         if count:
@@ -78,13 +79,21 @@ class SlidingBuffer:
         if len(self._origins) > _LONGEST:
             pauses = around(activity.level, _PAUSE).mean(-1)[-_LONGEST:-_SHORTEST]
             start = len(self._origins) - _LONGEST + int(pauses.argmin())
-        own_activity = Activity(activity.level[start:], activity.rise[start:])
-        return Piece(self._samples[start * STEP :], own_activity, self._origins[start:])
+        return _part(Piece(self._samples, activity, self._origins), start)
 
 
-def recognise_once(piece: Piece, to_words: ToWords) -> Job[list[Word]]:
-    words = to_words((yield piece.samples))
-    return [Word(w.word, *piece.original_times(w.start, w.end), w.confidence) for w in words]
+def _part(piece: Piece, start: int, stop: int | None = None) -> Piece:
+    activity = Activity(piece.activity.level[start:stop], piece.activity.rise[start:stop])
+    samples = piece.samples[start * STEP :][: len(activity.level) * STEP]
+    return Piece(samples, activity, piece.origins[start:stop])
+
+
+def _words_of(window: Piece, submit: Submit) -> list[Word]:
+    # A muted microphone gives zeros, which at an end would skew the features' normalisation.
+    sounding = np.flatnonzero(as_steps(window.samples).any(1))
+    if len(sounding) < 2:
+        return []
+    return submit(_part(window, sounding[0], sounding[-1] + 1)).result()
 
 
 def following(last: Word | None, words: Sequence[Word]) -> list[Word]:

@@ -59,6 +59,9 @@ class Gate:
                 self._passed = max(self._passed, sounds[0] - SILENCE_KEPT)
             self.is_open, self._sound_stop = True, sounds[-1] + 1
         if not self.is_open:
+            # A listener whose last pass was interrupted still has words to give at the end.
+            if is_last:
+                yield Tick(samples[:0], self._now, self._now, self._now - self._sound_stop, True)
             return
         quiet = self._now - self._sound_stop
         self.is_open = quiet <= LONG_SILENCE and not is_last
