@@ -1,4 +1,5 @@
 import math
+import platform
 import signal
 import subprocess
 import sys
@@ -166,7 +167,7 @@ def test_the_schedule_and_the_last_validation_fit_a_budget_that_began_earlier(tm
     clock.now = 20.0
     train(tmp_path, clock.slow_task(), reports.append, started=0.0, settings={"max_minutes": 2})
     rates = [report.learning_rate for report in reports]
-    assert 117 <= clock.now <= 120
+    assert 115 <= clock.now <= 118
     assert rates.index(max(rates)) == pytest.approx(0.1 * len(rates), abs=2)
     assert rates[-1] < 0.03 * max(rates)
     assert reports[-1].scores
@@ -179,7 +180,7 @@ def test_a_resumed_run_gets_only_the_rest_of_its_budget(tmp_path, clock):
         train(tmp_path, clock.slow_task(), interrupt_at(70), settings=settings)
     clock.now += 5000
     train(tmp_path, clock.slow_task(), settings=settings)
-    assert 117 <= clock.now - 5000 <= 120
+    assert 115 <= clock.now - 5000 <= 118
 
 
 def test_stages_share_the_budget_and_a_finished_one_only_restores_its_weights(tmp_path, clock):
@@ -192,7 +193,7 @@ def test_stages_share_the_budget_and_a_finished_one_only_restores_its_weights(tm
         return task.model.state_dict(), ends
 
     weights, ends = run_stages()
-    assert ends == pytest.approx([29, 59], abs=1)
+    assert ends == pytest.approx([30, 57], abs=1)
     weights_again, ends_again = run_stages()
     assert ends_again == [ends[1]] * 2
     assert_identical(weights_again, weights)
@@ -251,6 +252,21 @@ def test_a_damaged_or_newer_checkpoint_is_named(tmp_path):
     save_file({}, path, {"format_version": "2"})
     with pytest.raises(ModelError, match="has format 2"):
         train(tmp_path, steps=1)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes glibc's allocator")
+def test_steps_reuse_memory_without_faulting_it_in_again(tmp_path):
+    import resource
+
+    faults = []
+
+    def use_memory(progress):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        [torch.ones(1 << 20) for _ in range(40)]  # 40,960 pages
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+
+    train(tmp_path, on_progress=use_memory, steps=6)
+    assert min(faults[1:]) < 4000
 
 
 def test_training_needs_an_end(tmp_path):

@@ -11,6 +11,7 @@ import torch
 
 from synthformer.errors import OptionError, SynthformerError
 from synthformer.training.checkpoint import Position, load_checkpoint, save_checkpoint
+from synthformer.training.heap import keep_freed_memory
 from synthformer.training.progress import OnProgress, Progress, Summary, curves
 from synthformer.training.run import CURVES, Run
 from synthformer.training.settings import Optimization
@@ -22,7 +23,8 @@ logger = logging.getLogger(__name__)
 MOST_SKIPS_IN_A_ROW = 20
 CHECKPOINT_SHARE = 0.05  # of the time, at most
 VALIDATION_SHARE = 0.1  # of a time budget, at most, besides the first and last validations
-EXIT_SECONDS = 1.0  # kept back for the interpreter to start and stop
+EXIT_SECONDS = 3.0  # kept back for the interpreter to start and stop
+EXIT_SHARE = 0.05  # of a short budget, at most
 
 
 def fit(
@@ -43,6 +45,8 @@ def fit(
         raise OptionError("Training needs an end: give steps, max_minutes or both.")
     run.require_unchanged(f"{stage}/optimization", asdict(optimization))
     task.model.to(run.device).train()
+    if run.device.type == "cpu":
+        keep_freed_memory()
     return _Loop(run, task, optimization, stage, until).train(on_progress)
 
 
@@ -132,7 +136,9 @@ class _Loop:
         """Spread what is left of the schedule over the steps, or the time, that is left."""
         position, steps = self.position, self.optimization.steps
         closing = position.validation_seconds + (self.run.recall("checkpoint_seconds") or 0.0)
-        left = self.run.seconds_left(self.until) - closing - EXIT_SECONDS
+        if self.until >= 1:
+            closing += min(EXIT_SECONDS, EXIT_SHARE * 60 * (self.run.settings.max_minutes or 0))
+        left = self.run.seconds_left(self.until) - closing
         if left < position.step_seconds / position.step:
             if position.step == 1:
                 logger.warning("The time budget allowed only one step: raise max_minutes.")
