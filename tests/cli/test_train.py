@@ -68,7 +68,7 @@ def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        (["--mixer", "random"], "does not suit speech"),
+        (["--mixer", "random"], "mixers that suit speech"),
         (["--max-minutes", "0"], "max_minutes=0"),
         (["--freeze-layers", "1"], "need a model to start --from"),
         (["--config", "absent.toml"], "absent.toml does not exist"),

@@ -1,3 +1,6 @@
+import tomllib
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -34,7 +37,7 @@ def test_options_override_the_file_which_overrides_the_preset(tmp_path, encoding
         ("[model]\nlayers = true", "must be a whole number"),
         ("[model]\nlayers = 0", "layers=0 must be"),
         ("[model]\ndim = 97", "dim=97 is not divisible by heads=4"),
-        ("[model]\nmixer = 'dense'", "does not suit speech"),
+        ("[model]\nmixer = 'dense'", "mixers that suit speech"),
         ("[model]\nhead = 'seq2seq'", "not one of ctc"),
         ("[model]\ndropout = nan", "dropout=nan"),
         ("[optimization]\nbetas = 0.9", "must be a list"),
@@ -46,3 +49,9 @@ def test_a_bad_setting_is_named_with_its_file(tmp_path, toml, message):
     (path := tmp_path / "a.toml").write_text(toml)
     with pytest.raises(OptionError, match=f"a.toml.*{message}"):
         settle("tiny", None, path, {})
+
+
+def test_the_manual_lists_the_defaults():
+    page = (Path(__file__).parents[3] / "docs" / "training.md").read_text(encoding="utf-8")
+    tables = tomllib.loads(page.split("```toml")[1].split("```")[0])
+    assert settle("tiny", None, tables, {}) == PRESETS["s"]

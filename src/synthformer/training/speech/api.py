@@ -67,7 +67,7 @@ def train(
     tables = Path(config) if isinstance(config, str | PathLike) else config or {}
     settings = settle(preset or "s", base, tables, options)
     recipe = prepare(Path(data), None if valid is None else Path(valid), base, settings)
-    with open_run(output, recipe.identity, _with_a_precision(recipe), started) as run:
+    with open_run(Path(output), recipe.identity, _with_a_precision(recipe), started) as run:
         if base is None:
             task = SpeechTask(run, recipe, SpeechModel(recipe.config))
         else:

@@ -35,8 +35,8 @@ class Architecture:
         names = self.mixer.split("+")
         if not set(names) <= set(SPEECH_MIXERS) or len(set(names)) < len(names):
             raise OptionError(
-                f"mixer={self.mixer!r} does not suit speech, which has no longest input. "
-                "Use attention, local or attention+local."
+                f"mixer={self.mixer!r} is none of attention, local and attention+local, "
+                "the mixers that suit speech."
             )
         self.config(self.vocabulary_size)
 
