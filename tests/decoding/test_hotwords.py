@@ -74,6 +74,10 @@ def test_a_phrase_may_begin_inside_one_that_fails(hear):
     assert hear(script, ["the Sydney Opera", "Sydney"]) == "the Sydney"
 
 
+def test_a_phrase_may_follow_an_opening_quote(hear):
+    assert hear([{"'": 0}, {"s": 0, "yd": -1}, {"ney": 0}], ["ydney"]) == "'ydney"
+
+
 @pytest.mark.parametrize(
     ("phrase", "script", "expected"),
     [

@@ -55,26 +55,20 @@ class HotWords:
         A token is `forced` if only a phrase speaks for it. A phrase's words may begin only where
         the model `heard` some token, so they can replace words but never fill a silence.
         """
-        prefixes, owing, reward = list(match.prefixes), match.owing, 0.0
+        prefixes, owing, reward = match.prefixes, match.owing, 0.0
         for part in self._parts[token]:
-            if part in " '" and not forced and (earned := self.earned(prefixes)):
+            if part in (" ", "'") and not forced and (earned := self.earned(prefixes)):
                 reward, owing = reward + earned, False
-            if part == " ":
-                prefixes = [text.rstrip() + " " for text in prefixes if text] + [""] * (not owing)
-            else:
-                is_quote = part == "'" and "" in prefixes
-                prefixes = [text + part for text in prefixes if heard or text[-1:].strip()]
-                prefixes += [""] * is_quote
-            prefixes = [text for text in prefixes if self._begins_a_phrase(text)]
+            longer = _extended(prefixes, part, heard, owing)
+            prefixes = tuple(filter(self._begins_a_phrase, longer))
 
         owing |= forced
+        # A word whose first letter is rare begins with a piece that has none.
         is_under_way = any(prefixes) or (forced and token == self._word_start and bool(prefixes))
         if owing and not (is_under_way and self._parts[token]):
             return None
-        promise = (
-            self._worth(HEAD_START + REWARD_A_LETTER * len(prefixes[0])) if is_under_way else 0
-        )
-        return Match(tuple(prefixes), promise, owing), reward
+        promise = HEAD_START + REWARD_A_LETTER * len(prefixes[0]) if is_under_way else 0.0
+        return Match(prefixes, self._worth(promise), owing), reward
 
     def _worth(self, nats: float) -> float:
         return max(min(nats, LARGEST_REWARD) - self._crowding, 0.0)
@@ -85,6 +79,16 @@ class HotWords:
     def _first_from(self, text: str) -> str | None:
         place = bisect_left(self._phrases, text)
         return self._phrases[place] if place < len(self._phrases) else None
+
+
+def _extended(prefixes: Sequence[str], part: str, heard: bool, owing: bool) -> list[str]:
+    if part == " ":
+        longer = [text.rstrip() + " " for text in prefixes if text]
+        return longer if owing else [*longer, ""]
+    within_a_word = [text for text in prefixes if text and not text.endswith(" ")]
+    longer = [text + part for text in (prefixes if heard else within_a_word)]
+    is_opening_quote = part == "'" and "" in prefixes
+    return [*longer, ""] if is_opening_quote else longer
 
 
 @lru_cache(maxsize=4)
