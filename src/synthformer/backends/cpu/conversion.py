@@ -11,6 +11,7 @@ from synthformer.backends.cpu.compiling import SOURCE_DIGEST
 from synthformer.backends.cpu.convolution import FusedConvolution
 from synthformer.backends.cpu.feed_forward import FusedFeedForward
 from synthformer.backends.cpu.linear import Int8Linear
+from synthformer.backends.cpu.local import FusedLocal
 from synthformer.backends.cpu.lstm import Int8LSTM
 from synthformer.backends.cpu.subsampling import FusedSubsampling
 from synthformer.backends.cpu.tile import PAIRS_SATURATE, PANEL
@@ -53,6 +54,8 @@ def fuse(model: SpeechModel) -> SpeechModel:
         mixer = cast(Mixer, block.mixing.mixer)
         if list(mixer.scorers) == ["attention"] and not mixer.causal:
             block.register_module("mixing", FusedAttention(block.mixing))
+        elif FusedLocal.suits(mixer):
+            block.register_module("mixing", FusedLocal(block.mixing))
         if block.convolution is not None and not block.convolution.causal:
             block.register_module("convolution", FusedConvolution(block.convolution))
     return model
