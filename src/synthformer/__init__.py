@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from synthformer.audio.clip import Clip
     from synthformer.recognition.loading import load
     from synthformer.recognition.recognizer import Recognizer
+    from synthformer.training.distillation.api import distill
     from synthformer.training.speech.api import train
 
 # Imported on first use, so that `--help` needs no torch and `synthformer.nn` nothing else.
 _MODULE_OF = {
     "Clip": "synthformer.audio.clip",
     "Recognizer": "synthformer.recognition.recognizer",
+    "distill": "synthformer.training.distillation.api",
     "load": "synthformer.recognition.loading",
     "train": "synthformer.training.speech.api",
 }
@@ -31,6 +33,7 @@ __all__ = [
     "SynthformerError",
     "Transcript",
     "Word",
+    "distill",
     "load",
     "train",
 ]

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from synthformer.cli import console, evaluate, lm, plot, serve, stream, train, transcribe
+from synthformer.cli import console, distill, evaluate, lm, plot, serve, stream, train, transcribe
 from synthformer.errors import SynthformerError
 
 _INTERRUPTED = 130  # the shell's status for Ctrl-C, which Typer also returns
@@ -26,6 +26,7 @@ app.command()(stream.stream)
 app.command()(evaluate.evaluate)
 app.command()(serve.serve)
 app.command()(train.train)
+app.command()(distill.distill)
 app.add_typer(lm.app, name="lm")
 app.command()(plot.plot)
 

@@ -1,0 +1,1 @@
+"""Replace a trained model's attention with Synthesizer mixers, from unlabelled audio."""
