@@ -68,7 +68,7 @@ def serve(
     with listen(host, port) as listener:
         recognizer = options.load_recognizer(model, device, precision, threads)
         warm_up(recognizer)
-        Server(Service(recognizer, _public_name(model), limits), access).run_until_signal(listener)
+        Server(Service(recognizer, _public_name(model), limits), access).run([listener])
 
 
 def _public_name(model: str | None) -> str:

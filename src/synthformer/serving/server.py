@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import socket
+from types import FrameType
 
 import numpy as np
 import uvicorn
@@ -35,10 +36,10 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
 
-    def run_until_signal(self, listener: socket.socket) -> None:
-        # uvicorn raises a signal again once it has stopped, but a clean stop is a success.
-        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "should_exit", True))
-        self.run([listener])
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """A clean stop is a success. A second Ctrl-C kills: there is nothing to tidy up."""
+        self.should_exit = True
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -51,7 +52,7 @@ class Server(uvicorn.Server):
         for server in self.servers:
             server.close()
         self._service.stopping.set()
-        while self._service.streams.taken and not self.force_exit:
+        while self._service.streams.taken:
             await asyncio.sleep(0.05)
         await super().shutdown(sockets)
 

@@ -42,8 +42,8 @@ async function* eventsOf(response) {
   }
 }
 
-/** Open a live session. `onEvent` gets the server's events. */
-export async function openLive(rate, onEvent) {
+/** Open a live session. `onEvent` gets the server's events, and `onEnd` is called if it leaves. */
+export async function openLive(rate, onEvent, onEnd) {
   const address = new URL("v1/realtime", location.href).href.replace(/^http/, "ws");
   const escaped = encodeURIComponent(key).replaceAll("(", "%28").replaceAll(")", "%29");
   const socket = new WebSocket(address, ["realtime", `openai-insecure-api-key.${escaped}`]);
@@ -52,6 +52,7 @@ export async function openLive(rate, onEvent) {
     socket.onopen = resolve;
     socket.onerror = () => reject(new Error("The server refused the live session."));
   });
+  socket.onclose = onEnd;
   const send = (event) => socket.send(JSON.stringify(event));
   send({
     type: "session.update",
@@ -62,7 +63,10 @@ export async function openLive(rate, onEvent) {
     },
   });
   return {
-    socket,
+    close() {
+      socket.onclose = socket.onmessage = null;
+      socket.close();
+    },
     append(samples) {
       const audio = btoa(String.fromCharCode(...new Uint8Array(samples.buffer)));
       if (socket.readyState === WebSocket.OPEN) send({ type: "input_audio_buffer.append", audio });

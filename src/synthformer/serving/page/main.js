@@ -1,7 +1,7 @@
 // The controls: a file or the microphone in, a transcript and its downloads out.
 
 import { openLive, transcribe, unlock } from "./api.js";
-import { openMicrophone } from "./microphone.js";
+import { prepareMicrophone } from "./microphone.js";
 import * as transcript from "./transcript.js";
 
 const byId = (id) => document.getElementById(id);
@@ -56,28 +56,37 @@ function show(file, result) {
 }
 
 async function record() {
-  const microphone = await openMicrophone();
-  const turns = new Map();
-  const live = await openLive(microphone.rate, (event) => {
-    if (event.error) say(event.error.message, true);
-    if (event.type.endsWith(".speech_started")) turns.set(event.item_id, transcript.addParagraph());
-    if (event.type.endsWith(".delta")) turns.get(event.item_id).append(event.delta);
-    if (event.type.endsWith(".provisional")) turns.get(event.item_id).guess(event.text);
-  }).catch((error) => {
-    microphone.stop();
-    throw error;
-  });
-  startAfresh();
-  live.socket.onclose = () => say("The live session has ended. Stop to transcribe it all.", true);
-  stopRecording = () => {
-    stopRecording = live.socket.onclose = live.socket.onmessage = null;
-    live.socket.close();
+  const microphone = await prepareMicrophone();
+  let live = null;
+  const stop = () => {
+    stopRecording = null;
+    live?.close();
     showRecording(false);
     return microphone.stop();
   };
-  await microphone.start(live.append);
+  try {
+    live = await openLive(microphone.rate, showLive(), () =>
+      say("The live session has ended. Stop to transcribe the recording.", true),
+    );
+    await microphone.start(live.append);
+  } catch (error) {
+    stop();
+    throw error;
+  }
+  stopRecording = stop;
+  startAfresh();
   showRecording(true);
   say("Listening…");
+}
+
+function showLive() {
+  let turn = null;
+  return (event) => {
+    if (event.error) say(event.error.message, true);
+    if (event.type.endsWith(".speech_started")) turn = transcript.addParagraph();
+    if (event.type.endsWith(".delta")) turn.append(event.delta);
+    if (event.type.endsWith(".provisional")) turn.guess(event.text);
+  };
 }
 
 // The whole recording is recognised again, for word times and subtitles. If that fails, the

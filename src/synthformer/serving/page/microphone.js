@@ -1,29 +1,31 @@
 // The microphone, as blocks of samples while it is open and as a WAV file afterwards.
 
-export async function openMicrophone() {
+/** All that is slow is done here, so that `start` misses no word. */
+export async function prepareMicrophone() {
   if (!navigator.mediaDevices) {
     throw new Error("Browsers allow the microphone only on localhost or over HTTPS.");
   }
-  const input = await navigator.mediaDevices.getUserMedia({ audio: true }).catch((error) => {
-    throw new Error(`The microphone cannot be used: ${error.message}.`);
-  });
   // At the device's own rate, since Firefox connects a microphone at no other.
   const context = new AudioContext();
+  await context.audioWorklet.addModule("page/capture.js");
+  const mono = { channelCount: 1, channelCountMode: "explicit", numberOfOutputs: 0 };
+  const capture = new AudioWorkletNode(context, "capture", mono);
   const blocks = [];
+  let input = null;
   return {
     rate: context.sampleRate,
     async start(onBlock) {
-      await context.audioWorklet.addModule("page/capture.js");
-      const mono = { channelCount: 1, channelCountMode: "explicit", numberOfOutputs: 0 };
-      const capture = new AudioWorkletNode(context, "capture", mono);
       capture.port.onmessage = ({ data }) => {
         blocks.push(data);
         onBlock(data);
       };
+      input = await navigator.mediaDevices.getUserMedia({ audio: true }).catch((error) => {
+        throw new Error(`The microphone cannot be used: ${error.message}.`);
+      });
       context.createMediaStreamSource(input).connect(capture);
     },
     stop() {
-      for (const track of input.getTracks()) track.stop();
+      for (const track of input?.getTracks() ?? []) track.stop();
       context.close();
       return wavFile(blocks, context.sampleRate);
     },
