@@ -1,7 +1,6 @@
 """Where `transcribe` puts its results: a stream, one file, or a file each in a folder."""
 
 import os
-import shutil
 import tempfile
 import unicodedata
 from collections import Counter
@@ -203,10 +202,10 @@ def _save(path: Path, content: str) -> None:
         if path.exists() and not path.is_file():
             path.write_bytes(encoded)
             return
+        mode = path.stat().st_mode if path.exists() else None
         with atomic_write(path.resolve()) as draft:
-            draft.touch()
-            if path.exists():
-                shutil.copymode(path, draft)
             draft.write_bytes(encoded)
+        if mode is not None:
+            path.chmod(mode)
     except OSError as error:
         raise OptionError(f"{path} cannot be written: {error.strerror}.") from None
