@@ -40,7 +40,7 @@ def test_each_layer_takes_its_own_mixer_named_or_home_made():
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_checkpointing_replays_the_same_dropout(reentrant):
     encoder = ConformerEncoder(DIM, 1, HEADS, dropout=0.3)
-    x, weights = torch.randn(2, 9, DIM, requires_grad=True), torch.randn(DIM)
+    x, weights = torch.randn(2, 99, DIM, requires_grad=True), torch.randn(DIM)
     grads = []
     for run in (encoder, lambda x: checkpoint(encoder, x, use_reentrant=reentrant)):
         torch.manual_seed(0)

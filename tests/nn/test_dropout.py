@@ -13,7 +13,7 @@ def test_elements_are_dropped_independently_at_the_rate(p):
     assert_close(dropped.T.cov(), p * (1 - p) * torch.eye(8).double(), atol=0.01, rtol=0)
 
 
-@pytest.mark.parametrize("shape", [(), (0, 3), (7, 143)])
+@pytest.mark.parametrize("shape", [(), (0, 3), (71, 143)])
 def test_survivors_and_their_gradients_are_scaled_up(shape):
     x = (1 + torch.rand(shape)).requires_grad_()
     y = Dropout(0.25)(x)
@@ -23,7 +23,7 @@ def test_survivors_and_their_gradients_are_scaled_up(shape):
 
 
 def test_the_seed_decides_and_eval_drops_nothing():
-    dropout, x = Dropout(0.5), torch.ones(99)
+    dropout, x = Dropout(0.5), torch.ones(9999)
     torch.manual_seed(1)
     first, second = dropout(x), dropout(x)
     torch.manual_seed(1)

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from synthformer.errors import OptionError
 from synthformer.nn import Layout, Mixer, Scorer, StreamState, build_mixer
+from synthformer.nn.mixers import band
 
 WIDTH = DIM // HEADS
 
@@ -150,7 +151,8 @@ def test_random_variants_take_one_softmax_for_the_batch(case, causal, padded):
 
 
 @pytest.mark.parametrize(("case", "causal"), [("local-summary", True), ("local-pools", False)])
-def test_local_does_work_in_proportion_to_the_length(case, causal):
+def test_local_does_work_in_proportion_to_the_length(case, causal, monkeypatch):
+    monkeypatch.setattr("synthformer.nn.linear.ONEDNN_HELPS", False)  # only one length would use it
     mixer = build(case, causal)
 
     def numbers_made(length):
@@ -158,7 +160,7 @@ def test_local_does_work_in_proportion_to_the_length(case, causal):
             mixer(torch.randn(1, length, DIM), torch.ones(1, length)).sum().backward()
         return sum(size for _, size in results.sizes)
 
-    assert numbers_made(4000) < 4.1 * numbers_made(1000)
+    assert numbers_made(12_000) < 4.5 * numbers_made(3000)
 
 
 @pytest.mark.parametrize("case", ["local-summary", "convolution"])
@@ -171,6 +173,18 @@ def test_a_stream_of_windowed_layers_costs_the_same_however_old(case):
             layer(torch.randn(1, 40, DIM), None, state)
         costs.append(sum(size for _, size in results.sizes))
     assert costs[-1] == costs[1]
+
+
+@pytest.mark.parametrize("time", [9, 16, 17, 23, 40])
+@pytest.mark.parametrize("window", [1, 5, 12])
+def test_a_long_band_is_multiplied_piece_by_piece(time, window, monkeypatch):
+    monkeypatch.setattr(band, "PIECE", 8)
+    weights, values = (
+        torch.randn(2, time, HEADS, window),
+        torch.randn(2, time + window - 1, HEADS, 3),
+    )
+    expected = torch.einsum("bthw,bthdw->bthd", weights, values.unfold(1, window, 1))
+    assert_close(band.band_product(weights, values), expected)
 
 
 def test_the_fixed_matrix_is_saved_but_not_trained():

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from synthformer.nn.eager import is_eager
 
 BLOCK = 64  # frames a row, in the convolution that gives the taps' gradient
+MIN_PRODUCTS = 2**19  # below this, a backward pass in Python costs more than it saves
 
 
 def depthwise(x: Tensor, taps: Tensor, bias: Tensor | None, padding: int) -> Tensor:
@@ -19,7 +20,8 @@ def depthwise(x: Tensor, taps: Tensor, bias: Tensor | None, padding: int) -> Ten
     # Never bfloat16: with long taps, oneDNN hangs on some counts of channels and threads.
     wide = torch.promote_types(x.dtype, torch.float32)
     operands = x.to(wide), taps.to(wide), None if bias is None else bias.to(wide)
-    convolve = _Depthwise.apply if is_eager(x, taps) else _convolve
+    large = is_eager(x, taps) and x.numel() * taps.shape[2] >= MIN_PRODUCTS
+    convolve = _Depthwise.apply if large and torch.is_grad_enabled() else _convolve
     with _full_precision():
         return convolve(*operands, padding).to(x.dtype)
 

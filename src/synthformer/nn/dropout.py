@@ -8,19 +8,21 @@ from torch import Tensor, nn
 from synthformer.nn.eager import is_eager_cpu
 
 LEVELS = 2**16
+MIN_ELEMENTS = 2**13  # below this, the extra calls cost more than they save
 
 
 class Dropout(nn.Dropout):
     """`torch.nn.Dropout`. On the CPU one random number decides four elements, not one.
 
-    There `p` is rounded to a multiple of 2⁻¹⁶.
+    There, for large inputs, `p` is rounded to a multiple of 2⁻¹⁶.
     """
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.p:
             return x
         dropped = round(self.p * LEVELS)
-        if self.inplace or not 0 < dropped < LEVELS or not is_eager_cpu(x):
+        large = is_eager_cpu(x) and x.numel() >= MIN_ELEMENTS
+        if self.inplace or not large or not 0 < dropped < LEVELS:
             return super().forward(x)
         bits = x.new_empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
         draws = bits.view(torch.int16)[: x.numel()].view(x.shape)

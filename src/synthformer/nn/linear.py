@@ -14,16 +14,17 @@ ONEDNN_HELPS = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
 ONEDNN_MIN_ROWS = 16
-ONEDNN_MIN_PRODUCTS = 2**21
+ONEDNN_MIN_PRODUCTS = 2**20
 
 
 class Linear(nn.Linear):
     """`torch.nn.Linear`, with the same parameters and result, and a faster float32 on the CPU."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if _suits_onednn(x, self.weight):
-            return _OneDNNLinear.apply(x, self.weight, self.bias)
-        return F.linear(x, self.weight, self.bias)
+        if not _suits_onednn(x, self.weight):
+            return F.linear(x, self.weight, self.bias)
+        linear = _OneDNNLinear.apply if torch.is_grad_enabled() else _linear
+        return linear(x, self.weight, self.bias)
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
@@ -50,12 +51,12 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _rows(x: Tensor) -> Tensor:
-    """`x` as a matrix, with rows of zeros up to one of sixteen heights an octave.
+    """`x` as a matrix, with rows of zeros up to one of at most sixteen heights an octave.
 
     oneDNN compiles and keeps a kernel for each shape: with every height, that takes 0.7 GB.
     """
     rows = x.reshape(-1, x.shape[-1])
-    spare = -len(rows) % 2 ** max(len(rows).bit_length() - 5, 4)
+    spare = -len(rows) % 2 ** max(len(rows).bit_length() - 5, 3)
     return torch.cat([rows, rows.new_zeros(spare, x.shape[-1])]) if spare else rows.contiguous()
 
 
@@ -64,12 +65,16 @@ def _like(rows: Tensor, x: Tensor) -> Tensor:
     return rows[: x.numel() // x.shape[-1]].view(*x.shape[:-1], -1)
 
 
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return _like(_product(_rows(x), weight, bias), x)
+
+
 class _OneDNNLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
         # Left as a view, the result could not be changed in place.
-        return _like(_product(_rows(x), weight, bias), x).detach()
+        return _linear(x, weight, bias).detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
