@@ -1,5 +1,7 @@
 """The layers that the contract tests run over, and inputs for them."""
 
+import os
+
 import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -26,6 +28,10 @@ OTHER_CASES = {
 every_mixer = pytest.mark.parametrize("case", MIXER_CASES)
 every_layer = pytest.mark.parametrize("case", [*MIXER_CASES, *OTHER_CASES])
 both_directions = pytest.mark.parametrize("causal", [False, True], ids=["full", "causal"])
+needs_triton = pytest.mark.skipif(
+    not torch.cuda.is_available() and os.environ.get("TRITON_INTERPRET") != "1",
+    reason="needs a GPU or TRITON_INTERPRET=1",
+)
 
 
 def build(case, causal=False):

@@ -1,4 +1,6 @@
 import copy
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,7 +14,13 @@ from synthformer.nn import ConvolutionModule, Layout
 from synthformer.nn.batch_norm import MaskedBatchNorm
 from synthformer.nn.depthwise import depthwise
 
+PLAIN = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "layers_plain.py"))
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
+
+
+@pytest.fixture(autouse=True)
+def own_gradients_at_any_size(monkeypatch):
+    monkeypatch.setattr("synthformer.nn.depthwise.MIN_PRODUCTS", 0)
 
 
 def assert_same_in_training_and_eval(ours, theirs, x):
@@ -34,21 +42,19 @@ def test_it_equals_the_module_built_from_conv1d(kernel_size, time):
     torch.manual_seed(0)
     x = torch.randn(3, time, DIM, dtype=torch.float64, requires_grad=True)
     ours = ConvolutionModule(DIM, kernel_size, 0).double()
-    assert_same_in_training_and_eval(ours, PlainConvolution(DIM, kernel_size), x)
+    assert_same_in_training_and_eval(ours, PLAIN["PlainConvolution"](DIM, kernel_size, 0), x)
 
 
-class PlainConvolution(nn.Module):
-    def __init__(self, dim, kernel_size):
-        super().__init__()
-        self.norm = nn.LayerNorm(dim)
-        self.pw_conv1 = nn.Conv1d(dim, 2 * dim, 1)
-        self.dw_conv = nn.Conv1d(dim, dim, kernel_size, padding="same", groups=dim)
-        self.bn = nn.BatchNorm1d(dim)
-        self.pw_conv2 = nn.Conv1d(dim, dim, 1)
-
-    def forward(self, x):
-        gated = F.glu(self.pw_conv1(self.norm(x).mT), dim=1)
-        return self.pw_conv2(F.silu(self.bn(self.dw_conv(gated)))).mT
+def test_it_loads_and_equals_the_reference_module(data):
+    reference = data.parent / "reference" / "convolution.py"
+    if not reference.exists():
+        pytest.skip("the reference module is not beside the data")
+    x = torch.randn(3, 70, DIM, dtype=torch.float64, requires_grad=True)
+    ours, theirs = (
+        ConvolutionModule(DIM, 31, 0).double(),
+        PLAIN["convolution_peer"](reference)(DIM, 31, 0),
+    )
+    assert_same_in_training_and_eval(ours, theirs, x)
 
 
 def test_the_causal_form_is_a_sum_over_earlier_frames():

@@ -22,11 +22,12 @@ class MaskedBatchNorm(nn.BatchNorm1d):
             return self._normalise_real(frames, real.bool()).view_as(x)
         return super().forward(frames).view_as(x)
 
-    def fold(self, taps: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The taps and bias of one depthwise convolution that equals the given one, then this."""
-        scale = self.weight * torch.rsqrt(self.running_var + self.eps)
-        shift = -self.running_mean if bias is None else bias - self.running_mean
-        return taps * scale[:, None, None], shift * scale + self.bias
+    def scale_and_shift(
+        self, bias: Tensor, mean: Tensor, variance: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The scale and shift that take y to norm(y + bias), under these statistics."""
+        scale = self.weight * torch.rsqrt(variance + self.eps)
+        return scale, torch.addcmul(self.bias, bias - mean, scale)
 
     def _normalise_real(self, frames: Tensor, real: Tensor) -> Tensor:
         # Sums, not a selection of rows: shapes stay static, and a GPU never waits for the count.

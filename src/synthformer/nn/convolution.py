@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from synthformer.errors import OptionError
+from synthformer.nn import kernels
 from synthformer.nn.batch_norm import MaskedBatchNorm
 from synthformer.nn.checks import check_positive
 from synthformer.nn.depthwise import depthwise
@@ -63,21 +64,27 @@ class ConvolutionModule(nn.Module):
 
     def _middle(self, x: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
         """GLU, depthwise, norm and Swish."""
+        if state is None and kernels.wanted(x, self.dw_conv.weight):
+            from synthformer.nn.kernels.convolution import middle
+
+            return middle(x, layout, self.dw_conv, self.before, self.bn)
         x, taps, bias = F.glu(x), self.dw_conv.weight, self.dw_conv.bias
+        assert bias is not None
         if not isinstance(self.bn, MaskedBatchNorm):
             x = self._depthwise(x, taps, bias, layout, state)
             x = self.bn(x.flatten(0, 1)).view_as(x)
         elif self.bn.training:
             x = self.bn(self._depthwise(x, taps, bias, layout, state), layout.mask)
         else:
-            x = self._depthwise(x, *self.bn.fold(taps, bias), layout, state)
+            scale, shift = self.bn.scale_and_shift(bias, self.bn.running_mean, self.bn.running_var)
+            x = self._depthwise(x, taps * scale[:, None, None], shift, layout, state)
         return F.silu(x, inplace=not x.requires_grad)
 
     def _depthwise(
         self,
         x: Tensor,
         taps: Tensor,
-        bias: Tensor | None,
+        bias: Tensor,
         layout: Layout,
         state: StreamState | None,
     ) -> Tensor:
@@ -85,8 +92,8 @@ class ConvolutionModule(nn.Module):
         x = layout.spread(x, gap)
         if self.causal:
             x = with_context(x, (self.before, 0), state, (self, "gated"))
-        else:  # A zero tap makes an even kernel odd, so that x needs no padded copy.
-            taps = F.pad(taps, (self.after - self.before, 0))
+        elif self.after > self.before:  # A zero tap centres it, so x needs no padded copy.
+            taps = F.pad(taps, (1, 0))
         return layout.unspread(depthwise(x, taps, bias, self.after), gap)
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from synthformer.nn import kernels
 from synthformer.nn.layout import Layout
 from synthformer.nn.linear import Linear
 from synthformer.nn.mixers.band import band_product, band_to_matrix
@@ -39,7 +40,7 @@ class LocalScorer(Scorer):
 
     def predict(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         """(batch, time, heads, slots) logits, and the frames' (batch, time, heads · pools)."""
-        hidden = self.hidden(x).relu()
+        hidden = F.relu(self.hidden(x), inplace=not torch.is_grad_enabled())
         pooling = None if self.pooling is None else self.pooling(hidden)
         return self.slots(hidden).unflatten(2, (self.heads, -1)), pooling
 
@@ -80,6 +81,12 @@ class LocalMixer(Mixer):
     ) -> tuple[Tensor, Tensor]:
         """The window's weighted sum by head, and the weights of the slots after the window."""
         window, by_head = self.scorer.window, (self.heads, self.dim // self.heads)
+        if state is None and kernels.wanted(logits, values):
+            from synthformer.nn.kernels.local import mix_band
+
+            return mix_band(
+                logits, values.unflatten(2, by_head), layout, window, self.scorer.before
+            )
         weights = self._band_weights(logits, layout, state)
         context = self._with_context("values", values, 0, state).unflatten(2, by_head)
         return band_product(weights[..., :window], context), weights[..., window:]
