@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from synthformer.backends.cpu.attention_head import Positions, attend, pack_positions
+from synthformer.backends.cpu.attention_mixing import Positions, attend, pack_positions
 from synthformer.backends.cpu.compiling import kernel
 from synthformer.backends.cpu.linear import Int8Linear, as_rows
 from synthformer.backends.cpu.norm import Norm, normalised_rows
@@ -15,9 +15,8 @@ from synthformer.backends.cpu.product import (
     Floats,
     Weights,
     add_product,
-    empty_rows,
     multiply,
-    quantise_row,
+    quantised_rows,
 )
 from synthformer.backends.cpu.sharing import Desk, this_thread
 from synthformer.nn import Layout, Mixer, MixingBranch
@@ -33,13 +32,19 @@ class FusedAttention(nn.Module):
         mixer = cast(Mixer, branch.mixer)
         self.scorer = cast(AttentionScorer, mixer.scorers["attention"])
         leaves = self.scorer.query_key, mixer.values, mixer.output
-        biases = torch.stack([self.scorer.content_bias, self.scorer.position_bias], dim=1)
+        content, position = self.scorer.content_bias, self.scorer.position_bias
+        biases = torch.stack([content, position, torch.zeros_like(content)]).flatten(1)
         self.parts = (
             Norm.of(branch.norm),
             *(cast(Int8Linear, leaf).weights for leaf in leaves),
             biases.detach().numpy(),
         )
         self._positions: Positions | None = None
+
+    @staticmethod
+    def suits(mixer: Mixer) -> bool:
+        has_even_heads = mixer.dim // mixer.heads % 2 == 0  # int16 operands go in pairs
+        return list(mixer.scorers) == ["attention"] and not mixer.causal and has_even_heads
 
     def forward(self, x: Tensor, layout: Layout, state: None = None) -> Tensor:
         positions = self._positions_for(max(layout.lengths))
@@ -76,12 +81,7 @@ def _attention(
     mixed = np.empty(x.shape, np.float32)
     start = 0
     for length in lengths:
-        for head in range(len(biases)):
-            attend(
-                queries_and_keys, projected_values, start, length, head, biases, positions, mixed
-            )
+        own = mixed[start : start + length]
+        attend(queries_and_keys, projected_values, start, biases, positions, own)
         start += length
-    rows = empty_rows(len(x), x.shape[1])
-    for row in range(len(x)):
-        quantise_row(mixed[row], rows, row)
-    add_product(x, multiply(rows, output, desk), np.float32(1))
+    add_product(x, multiply(quantised_rows(mixed), output, desk), np.float32(1))

@@ -1,6 +1,7 @@
 """Turn the plain speech model into the tuned one, by swapping its leaves and then its branches."""
 
 from collections.abc import Sequence
+from importlib.metadata import version
 from typing import cast
 
 from torch import nn
@@ -12,11 +13,12 @@ from synthformer.backends.cpu.convolution import FusedConvolution
 from synthformer.backends.cpu.feed_forward import FusedFeedForward
 from synthformer.backends.cpu.linear import Int8Linear
 from synthformer.backends.cpu.local import FusedLocal
-from synthformer.backends.cpu.lstm import Int8LSTM
+from synthformer.backends.cpu.lstm import FusedLSTM, Int8LSTM
 from synthformer.backends.cpu.subsampling import FusedSubsampling
 from synthformer.backends.cpu.tile import PAIRS_SATURATE, PANEL
 from synthformer.checkpoints.folder import WEIGHTS, read_settings
 from synthformer.checkpoints.speech import SpeechCheckpoint
+from synthformer.models.heads import TransducerHead
 from synthformer.models.speech import SpeechModel
 from synthformer.nn import ConformerBlock, Mixer
 
@@ -25,9 +27,8 @@ def load_tuned(checkpoint: SpeechCheckpoint) -> SpeechModel:
     """The float weights are read only if the cache is absent, stale or damaged."""
     model = quantise(checkpoint.skeleton())
     shapes = model.state_dict()
-    recipe = (
-        f"{SOURCE_DIGEST} {PANEL} {PAIRS_SATURATE} {read_settings(checkpoint.folder)} {[*shapes]}"
-    )
+    code = version("synthformer"), SOURCE_DIGEST, PANEL, PAIRS_SATURATE
+    recipe = repr((code, read_settings(checkpoint.folder), list(shapes)))
     cache = WeightCache(checkpoint.folder / WEIGHTS, recipe)
     weights = cache.read(shapes) or cache.write(quantise(checkpoint.load()).state_dict())
     model.load_state_dict(weights, assign=True)
@@ -48,11 +49,13 @@ def fuse(model: SpeechModel) -> SpeechModel:
     """Swap the branches that have a kernel, which add in place. The rest keep their int8 leaves."""
     if model.subsampling.stages:
         model.register_module("subsampling", FusedSubsampling(model.subsampling))
+    if isinstance(model.head, TransducerHead):
+        model.head.register_module("lstm", FusedLSTM(cast(Int8LSTM, model.head.lstm)))
     for block in cast(Sequence[ConformerBlock], model.encoder.blocks):
         block.register_module("feed_forward_in", FusedFeedForward(block.feed_forward_in))
         block.register_module("feed_forward_out", FusedFeedForward(block.feed_forward_out))
         mixer = cast(Mixer, block.mixing.mixer)
-        if list(mixer.scorers) == ["attention"] and not mixer.causal:
+        if FusedAttention.suits(mixer):
             block.register_module("mixing", FusedAttention(block.mixing))
         elif FusedLocal.suits(mixer):
             block.register_module("mixing", FusedLocal(block.mixing))

@@ -1,5 +1,7 @@
 """The int8 stand-in for a Linear leaf."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -8,9 +10,8 @@ from synthformer.backends.cpu.compiling import kernel
 from synthformer.backends.cpu.product import (
     Floats,
     Weights,
-    empty_rows,
     multiply,
-    quantise_row,
+    quantised_rows,
     read_product,
 )
 from synthformer.backends.cpu.sharing import Desk, this_thread
@@ -38,8 +39,9 @@ class Int8Linear(nn.Module):
         self.register_buffer("total", total)
         self.register_buffer("bias", torch.zeros(outputs) if bias is None else bias.detach())
 
-    @property
+    @cached_property
     def weights(self) -> Weights:
+        """Views of the buffers, which must not be replaced after the first use."""
         return Weights(*(part.numpy() for part in (self.panels, self.scale, self.total, self.bias)))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -70,7 +72,4 @@ def _quantise(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 @kernel
 def _linear(x: Floats, weights: Weights, out: Floats, desk: Desk) -> None:
-    rows = empty_rows(len(x), x.shape[1])
-    for row in range(len(x)):
-        quantise_row(x[row], rows, row)
-    read_product(multiply(rows, weights, desk), out)
+    read_product(multiply(quantised_rows(x), weights, desk), out)

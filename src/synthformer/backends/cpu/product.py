@@ -74,6 +74,14 @@ def quantise_row(values: Floats, rows: Rows, row: int) -> None:
 
 
 @subroutine
+def quantised_rows(x: Floats) -> Rows:
+    rows = empty_rows(len(x), x.shape[1])
+    for row in range(len(x)):
+        quantise_row(x[row], rows, row)
+    return rows
+
+
+@subroutine
 def multiply(rows: Rows, weights: Weights, desk: Desk) -> Product:
     # The extra line keeps rows from falling on the same cache sets.
     sums = aligned_bytes(len(rows.levels), 4 * PANEL * len(weights.panels) + _LINE).view(np.int32)

@@ -99,6 +99,7 @@ def _emit(builder: ir.IRBuilder, dot: Dot, *arguments: ir.Value) -> None:
     vector_bytes = _I64(4 * _LANES)
     cells = list(product(range(ROWS), range(_VECTORS)))
     totals = {cell: cgutils.alloca_once_value(builder, _WORDS([0] * _LANES)) for cell in cells}
+    builder.assume(builder.icmp_signed(">", words, _I64(0)))
     with cgutils.for_range(builder, words) as loop:
         word = loop.index
         columns = [
