@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-import torch
-
 from synthformer.checkpoints import folder as model_folder
 from synthformer.checkpoints import parakeet
 from synthformer.checkpoints.hub import fetch
+from synthformer.checkpoints.skeleton import without_weights
 from synthformer.errors import ModelError
 from synthformer.models.config import SpeechConfig
 from synthformer.models.speech import SpeechModel
@@ -45,7 +44,7 @@ class SpeechCheckpoint:
 
     def skeleton(self) -> SpeechModel:
         """The model with shapes but no weights."""
-        with model_folder.reading(self.folder / model_folder.CONFIG), torch.device("meta"):
+        with model_folder.reading(self.folder / model_folder.CONFIG), without_weights():
             return SpeechModel(self.config).eval()
 
     def load(self) -> SpeechModel:

@@ -202,10 +202,7 @@ def _save(path: Path, content: str) -> None:
         if path.exists() and not path.is_file():
             path.write_bytes(encoded)
             return
-        mode = path.stat().st_mode if path.exists() else None
         with atomic_write(path.resolve()) as draft:
             draft.write_bytes(encoded)
-        if mode is not None:
-            path.chmod(mode)
     except OSError as error:
         raise OptionError(f"{path} cannot be written: {error.strerror}.") from None
