@@ -100,6 +100,8 @@ def _distill(
     model.config = replace(config, mixers=tuple(mixers))
     save_speech_model(run.output, model, tokenizer)
     differences = word_errors(run.recall("teacher_words"), words)
+    if not differences.length:
+        logger.warning("The teacher heard no words in the audio set aside: is the data speech?")
     minutes = [distiller.minutes(snapshot.packs, held_out) for held_out in (False, True)]
     return Report(tuple(layers), differences, *minutes)
 

@@ -162,8 +162,7 @@ class Distiller:
         attention = self.teacher.get_submodule(f"encoder.blocks.{layer}.mixing")
         assert isinstance(attention, MixingBranch)
         task = Imitation(attention, self.config, packs, settings.seed)
-        # The loop keeps time back for the command's end, which is still far off.
-        until = (deadline + EXIT_SECONDS) / 60 / settings.max_minutes if settings.max_minutes else 1
+        until = deadline / 60 / settings.max_minutes if settings.max_minutes else 1
         optimization = Optimization(steps, LEARNING_RATE, WARMUP, validations=1)
         stage = f"{kind}-{layer}"
         summary = fit(self.run, task, optimization, self.on_progress, stage=stage, until=until)
@@ -172,7 +171,7 @@ class Distiller:
     def _seconds_left(self) -> float:
         """Before the student must be written."""
         size = sum(weight.nbytes for weight in self.teacher.parameters())
-        return self.run.seconds_left() - size / SAVED_BYTES_A_SECOND - 2 * EXIT_SECONDS
+        return self.run.seconds_left() - size / SAVED_BYTES_A_SECOND - EXIT_SECONDS
 
 
 def _first(packs: Sequence[Activations], count: int, held_out: int) -> list[Activations]:
