@@ -8,8 +8,9 @@ import pytest
 
 from synthformer import Word
 from synthformer.audio.activity import as_steps, runs
+from synthformer.audio.pieces import Piece
 from synthformer.recognition.stream import Stream
-from synthformer.recognition.stream_buffer import SlidingBuffer
+from synthformer.recognition.stream_buffer import SlidingBuffer, following
 
 RATE = 16000
 
@@ -23,7 +24,7 @@ def speak(seed, words=150):
         parts += [tone, np.zeros(pause * 320)]
         spoken.append(Word(str(pitch), now / 50, (now + length) / 50, 1))
         now += length + pause
-    return np.concatenate(parts).astype(np.float32), spoken
+    return np.concatenate(parts).astype(np.float32) + 1e-5, spoken
 
 
 def reader(fault=lambda words, piece: words):
@@ -31,7 +32,7 @@ def reader(fault=lambda words, piece: words):
 
     def submit(piece):
         steps, words, future = as_steps(piece.samples), [], Future()
-        for start, stop in runs(steps.any(1)):
+        for start, stop in runs(steps.max(1) > 0.1):
             pitch = np.abs(np.fft.rfft(steps[start])).argmax() * 50
             drift = rng.uniform(-0.05, 0.05)
             times = piece.original_times(max(start / 50 + drift, 0), stop / 50 + drift)
@@ -74,11 +75,43 @@ def test_words_that_a_pass_misses_come_from_the_next():
 def test_an_ending_invented_for_a_cut_word_is_never_final():
     def invent(words, piece):
         end = words[-1].end
-        return [*words, Word("invented", end, end, 1)] if piece.samples[-320:].any() else words
+        is_cut = piece.samples[-320:].max() > 0.1
+        return [*words, Word("invented", end, end, 1)] if is_cut else words
 
     samples, spoken = speak(1)
     heard = listen(reader(invent), samples)
     assert [word.word for word, _ in heard] == [word.word for word in spoken]
+
+
+def timed(text):
+    """Words of 0.2 s, each written with its start."""
+    pairs = (part.split("@") for part in text.split())
+    return [Word(word, float(start), float(start) + 0.2, 1) for word, start in pairs]
+
+
+@pytest.mark.parametrize(
+    ("final", "again", "new"),
+    [
+        ("a@1 b@1.2", "a@1.2 B,@1.4 c@1.6", "c@1.6"),
+        ("a@1 b@1.2", "a@1 bee@1.2 c@1.4", "c@1.4"),
+        ("no@1 no@1.2", "no@1 no@1.2 no@1.4", "no@1.4"),
+        ("a@1 b@1.2", "c@1.6 b@1.8", "c@1.6 b@1.8"),
+        ("good@2.3 day@2.5", "good@2.3 day@9.2 bye@9.6", "bye@9.6"),
+        ("bye@0.1", "bye@0.6", "bye@0.6"),
+    ],
+)
+def test_a_pass_adds_only_what_follows_the_final_words(final, again, new):
+    window = Piece(None, None, np.r_[25:150, 450:500])  # 0.5 to 3 s, and 9 to 10 s
+    assert following(timed(final), timed(again), window) == timed(new)
+
+
+def test_the_model_never_hears_zeros_at_an_end():
+    def check(words, piece):
+        assert piece.samples[:320].any() and piece.samples[-320:].any()
+        return words
+
+    samples, spoken = speak(1, words=30)
+    assert len(listen(reader(check), samples - np.float32(1e-5))) == len(spoken)
 
 
 @pytest.mark.parametrize("interrupted", range(5))

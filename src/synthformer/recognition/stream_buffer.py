@@ -10,6 +10,7 @@ from synthformer.audio.activity import STEP, STEPS_A_SECOND, Activity, around, a
 from synthformer.audio.pieces import Piece
 from synthformer.recognition.loops import without_loops
 from synthformer.recognition.stream_gate import TICK, Tick
+from synthformer.recognition.stretch import step_of
 from synthformer.transcript import Word
 
 # All in steps. A word is final at most `_INTERVAL + _HEARD_AFTER` after its end.
@@ -18,9 +19,8 @@ _HEARD_AFTER = 80
 _GUESS_INTERVAL = 4 * TICK
 _SHORTEST, _LONGEST = 7 * STEPS_A_SECOND, 12 * STEPS_A_SECOND
 _PAUSE = 15
-
-# Two passes time the same word less than this far apart.
-_DRIFT_SECONDS = 0.35
+# How far apart two passes may time the same word, by how many words in a row agree.
+_DRIFTS = {1: 17, 2: 50}
 
 Submit = Callable[[Piece], Future[list[Word]]]
 
@@ -31,7 +31,7 @@ class SlidingBuffer:
         self._samples = np.zeros(0, np.float32)
         self._origins = np.zeros(0, np.int64)
         self._due: int | None = None
-        self._last_final: Word | None = None
+        self._last_final: list[Word] = []
         self._guess: list[Word] = []
         self._unguessed = 0
 
@@ -41,9 +41,10 @@ class SlidingBuffer:
     def guess(self) -> list[Word]:
         if self._unguessed >= _GUESS_INTERVAL:
             self._unguessed = 0
-            words = without_loops(_words_of(self._window(), self._submit_guess))
+            window = self._window()
+            words = without_loops(_words_of(window, self._submit_guess))
             # A model may give nothing for a buffer that ends in the middle of a word.
-            self._guess = following(self._last_final, words) or self._guess
+            self._guess = following(self._last_final, words, window) or self._guess
         return self._guess
 
     def _hear(self, tick: Tick) -> list[Word]:
@@ -66,11 +67,10 @@ class SlidingBuffer:
     def _finalise(self, until: float) -> list[Word]:
         window = self._window()
         self._samples, self._origins = window.samples, window.origins
-        words = following(self._last_final, _words_of(window, self._submit))
+        words = following(self._last_final, _words_of(window, self._submit), window)
         count = next((n for n, word in enumerate(words) if word.end > until), len(words))
         self._guess, self._unguessed = words[count:], 0
-        if count:
-            self._last_final = words[count - 1]
+        self._last_final = [*self._last_final, *words[:count]][-max(_DRIFTS) :]
         return words[:count]
 
     def _window(self) -> Piece:
@@ -96,18 +96,24 @@ def _words_of(window: Piece, submit: Submit) -> list[Word]:
     return submit(_part(window, sounding[0], sounding[-1] + 1)).result()
 
 
-def following(last: Word | None, words: Sequence[Word]) -> list[Word]:
-    """The words that come after `last`, which an earlier pass gave and may have timed otherwise."""
-    if last is None:
-        return list(words)
-    drifts = [
-        (abs(_middle(word) - _middle(last)), place)
-        for place, word in enumerate(words)
-        if _letters(word) == _letters(last)
+def following(final: Sequence[Word], words: list[Word], window: Piece) -> list[Word]:
+    """The window's words after the last `final` ones, which an earlier pass timed otherwise."""
+    if not final or step_of(final[-1].end) <= window.origins[0]:
+        return words
+    # In the window, not the stream: a word may drift across a silence that was dropped.
+    last, *middles = np.searchsorted(
+        window.origins, [step_of(_middle(word)) for word in (final[-1], *words)]
+    )
+    spellings, wanted = [*map(_letters, words)], [*map(_letters, final)]
+    matches = [
+        (abs(middle - last), stop)
+        for stop, middle in enumerate(middles, start=1)
+        for count, drift in _DRIFTS.items()
+        if spellings[:stop][-count:] == wanted[-count:] and abs(middle - last) <= drift
     ]
-    if drifts and min(drifts)[0] < _DRIFT_SECONDS:
-        return list(words[min(drifts)[1] + 1 :])
-    return [word for word in words if _middle(word) > last.end]
+    if matches:
+        return words[min(matches)[1] :]
+    return [word for word in words if _middle(word) > final[-1].end]
 
 
 def _middle(word: Word) -> float:
