@@ -17,10 +17,17 @@ _QUIETEST = 14.0  # nats, or 61 dB, below the mean power
 
 def log_mel(samples: Tensor, mel_bins: int) -> Tensor:
     """(samples,) at 16 kHz to (samples // HOP, mel_bins)."""
-    emphasised = torch.cat([samples[:1], samples[1:] - PREEMPHASIS * samples[:-1]])
-    window, filters = _window_and_filters(mel_bins, samples.device)
+    return log_mel_of_emphasised(emphasise(samples), mel_bins)
+
+
+def emphasise(samples: Tensor) -> Tensor:
+    return torch.cat([samples[:1], samples[1:] - PREEMPHASIS * samples[:-1]])
+
+
+def log_mel_of_emphasised(emphasised: Tensor, mel_bins: int) -> Tensor:
+    window, filters = _window_and_filters(mel_bins, emphasised.device)
     padded = torch.nn.functional.pad(emphasised, (FFT_SIZE // 2, FFT_SIZE // 2))
-    frames = padded.unfold(0, FFT_SIZE, HOP)[: len(samples) // HOP]
+    frames = padded.unfold(0, FFT_SIZE, HOP)[: len(emphasised) // HOP]
     spectrum = torch.fft.rfft(frames * window)
     power = spectrum.real.square() + spectrum.imag.square()
     return (power @ filters + 2**-24).log()

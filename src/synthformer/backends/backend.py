@@ -1,15 +1,21 @@
 """Choose how a checkpoint runs: its device, its arithmetic, and its workers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import joblib
 import torch
+from torch import Tensor
 
+from synthformer.audio.samples import Samples
+from synthformer.backends.cuda.features import packed_features
+from synthformer.backends.cuda.loading import fitting_frames, place
 from synthformer.checkpoints.speech import SpeechCheckpoint
 from synthformer.errors import OptionError
 from synthformer.hardware import choose_device, has_fast_bfloat16
 from synthformer.models.speech import SpeechModel
+from synthformer.nn import kernels
 
 if TYPE_CHECKING:
     from synthformer.backends.cpu.sharing import Crew
@@ -31,6 +37,13 @@ class Backend:
     def dtype(self) -> torch.dtype:
         return torch.bfloat16 if self.precision == "bfloat16" else torch.float32
 
+    def features(self, clips: Sequence[Samples]) -> list[Tensor]:
+        if self.device.type == "cpu":
+            features = [self.model.features(torch.tensor(clip)) for clip in clips]
+        else:
+            features = packed_features(self.model, clips, self.device)
+        return [utterance.to(self.dtype) for utterance in features]
+
 
 def build_backend(
     checkpoint: SpeechCheckpoint, device_name: str, precision: str, threads: int | None
@@ -50,8 +63,13 @@ def build_backend(
         if device.type != "cpu":
             raise OptionError(f"precision='int8' runs on the CPU, not on {device}.")
         return _int8_backend(checkpoint, threads)
-    model = checkpoint.load().to(device, getattr(torch, precision))
-    pack_frames = 1_000 if device.type == "cpu" else 16_000
+    model, dtype = checkpoint.load(), getattr(torch, precision)
+    # Triton's interpreter runs the card's kernels on the CPU.
+    if device.type == "cuda" or kernels.wanted(torch.empty(0, device=device)):
+        place(model, device, dtype)
+    else:
+        model.to(device, dtype)
+    pack_frames = fitting_frames(model, device) if device.type == "cuda" else 1_000
     return Backend(model, device, precision, 1, threads, pack_frames)
 
 

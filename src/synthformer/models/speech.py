@@ -41,7 +41,10 @@ class SpeechModel(nn.Module):
 
     def features(self, samples: Tensor) -> Tensor:
         """One utterance at 16 kHz, of 20 ms or more, to (time, mel_bins)."""
-        features = log_mel(samples, self.config.mel_bins)
+        return self.normalise(log_mel(samples, self.config.mel_bins))
+
+    def normalise(self, features: Tensor) -> Tensor:
+        """One utterance's log-mel features, as this model was trained on them."""
         if self.config.causal:
             return normalise_causally(features)
         return normalise(features) if self.config.normalise_bins else normalise_level(features)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -41,11 +42,13 @@ class Subsampling(nn.Module):
     def forward(self, features: Sequence[Tensor]) -> Tensor:
         """Utterances of (time, mel_bins) to (1, frames, dim), packed end to end."""
         x, real = join_with_gaps(features, self.factor)
-        x = x[None, None]
+        # Found on the host: selecting by a mask on a GPU would wait for the count.
+        kept = real[:: self.factor].nonzero()[:, 0].to(x.device)
+        x, real = x[None, None], real.to(x.device)
         for stage in (self.first, *self.stages):
             real = real[::2]
             x = (stage(x.contiguous(memory_format=torch.channels_last)) * real[:, None]).relu_()
-        frames = x[0].movedim(0, -1)[real]  # (frames, frequencies, channels)
+        frames = x[0].movedim(0, -1)[kept]  # (frames, frequencies, channels)
         return self.projection(frames.flatten(1))[None]
 
 
@@ -54,9 +57,7 @@ def join_with_gaps(features: Sequence[Tensor], factor: int) -> tuple[Tensor, Ten
 
     The gap stands in for a convolution's padding, so no utterance sees its neighbour.
     """
-    rows, real = [], []
-    for utterance in features:
-        gap = -len(utterance) % factor + factor
-        rows.append(nn.functional.pad(utterance, (0, 0, 0, gap)))
-        real.append(torch.arange(len(utterance) + gap, device=utterance.device) < len(utterance))
-    return torch.cat(rows), torch.cat(real)
+    zeros = features[0].new_zeros(2 * factor, features[0].shape[1])
+    parts = [part for rows in features for part in (rows, zeros[: -len(rows) % factor + factor])]
+    real = np.repeat([True, False] * len(features), [len(part) for part in parts])
+    return torch.cat(parts), torch.from_numpy(real)

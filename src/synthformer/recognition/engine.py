@@ -147,11 +147,15 @@ class Engine:
         try:
             decoded = self._decode(pack)
         except Exception as error:
+            lacks_memory = isinstance(error, torch.OutOfMemoryError)
+            if lacks_memory:
+                failed = sum(len(task.samples) for task in pack)
+                self.pack_samples = min(self.pack_samples, failed // 2 + 1)
             if len(pack) > 1:
                 # In halves, a pack that ran out of memory may fit, and one bad job fails alone.
                 error.__traceback__ = None
                 return self._run(pack[: len(pack) // 2]) + self._run(pack[len(pack) // 2 :])
-            _settle(pack[0].future, error)
+            _settle(pack[0].future, self._too_little_memory() if lacks_memory else error)
             return []
         unfinished = []
         for task, tokens in zip(pack, decoded, strict=True):
@@ -162,13 +166,18 @@ class Engine:
                 _settle(task.future, outcome)
         return unfinished
 
+    def _too_little_memory(self) -> SynthformerError:
+        return SynthformerError(
+            f"{self._backend.device} has too little free memory for even one piece of audio:"
+            " free some, or use device='cpu'."
+        )
+
     @torch.inference_mode()
     def _decode(self, pack: list[_Task]) -> list[list[Token]]:
         if callable(decode := pack[0].search):
             return [decode(pack[0].samples)]
-        model, device, dtype = self._backend.model, self._backend.device, self._backend.dtype
-        features = [model.features(torch.tensor(task.samples, device=device)) for task in pack]
-        frames, layout = model([utterance.to(dtype) for utterance in features])
+        model = self._backend.model
+        frames, layout = model(self._backend.features([task.samples for task in pack]))
         utterances = frames[0].split(list(layout.lengths))
         decoded: dict[int, list[Token]] = {}
         for search in {task.search for task in pack if not callable(task.search)}:

@@ -1,0 +1,1 @@
+"""The speech model on a CUDA card: plain PyTorch by default, and Triton kernels on request."""
