@@ -49,7 +49,8 @@ def test_the_sample_is_transcribed_within_the_memory_limit(recognizer):
     text = recognizer.transcribe(SAMPLE).text
     assert normalise(text) == normalise(SAMPLE.with_suffix(".txt").read_text())
     script = (
-        "import sys, synthformer; print(synthformer.load(device='cpu').transcribe(sys.argv[1]).text);"
+        "import sys, synthformer;"
+        "print(synthformer.load(device='cpu').transcribe(sys.argv[1]).text);"
         "print(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
     )
     if sys.platform == "linux" and recognizer.backend.precision == "int8":

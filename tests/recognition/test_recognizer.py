@@ -8,28 +8,36 @@ import numpy as np
 import pytest
 import torch
 from sounds import RATE, SAMPLE, hiss, voice
-from tiny_models import HEADS, PIECES, save_tiny_model, tiny_model, tiny_tokenizer
+from tiny_models import HEADS, PIECES, save_tiny_model
 
 import synthformer
 from synthformer import AudioError, OptionError
 from synthformer.audio.reading import read_audio
-from synthformer.checkpoints.speech import save_speech_model
+from synthformer.decoding.search import Search
+from synthformer.decoding.token import Token
 
 CLIPS = [voice(seconds, seed=seed) for seed, seconds in enumerate([3, 0.4, 31, 1.7, 6, 2, 0.9, 4])]
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """A model whose every token is a word, so that no word spans a pause."""
-    folder, model = tmp_path_factory.mktemp("model"), tiny_model()
-    model.head.output.bias.data[: PIECES.index("▁a")] = -100
-    save_speech_model(folder, model, tiny_tokenizer())
-    return folder
+    return save_tiny_model(tmp_path_factory.mktemp("model"))
 
 
 @pytest.fixture(scope="module")
 def recognizer(folder):
     return synthformer.load(folder, device="cpu")
+
+
+@pytest.fixture
+def steady_words(monkeypatch):
+    """A word every five frames: a random model's words may span a whole piece."""
+
+    def run(search, head, frames, lengths):
+        word = PIECES.index("▁a")
+        return [[Token(word, t, t + 2, 1.0) for t in range(0, length - 1, 5)] for length in lengths]
+
+    monkeypatch.setattr(Search, "run", run)
 
 
 def timed_words(transcript):
@@ -68,7 +76,7 @@ def test_a_path_a_file_and_samples_give_one_transcript(recognizer):
     assert recognizer.transcribe(read_audio(SAMPLE), sample_rate=RATE) == expected
 
 
-def test_times_refer_to_the_recording_and_progress_adds_up_to_it(recognizer):
+def test_times_refer_to_the_recording_and_progress_adds_up_to_it(recognizer, steady_words):
     samples = np.concatenate([hiss(100), voice(3), hiss(200), voice(3), hiss(7)])
     steps = []
     transcript = recognizer.transcribe(samples, sample_rate=RATE, progress=steps.append)
@@ -80,7 +88,7 @@ def test_times_refer_to_the_recording_and_progress_adds_up_to_it(recognizer):
     assert sum(steps) == pytest.approx(313) and transcript.duration == 313
 
 
-def test_split_channels_are_speakers_merged_by_time(recognizer):
+def test_split_channels_are_speakers_merged_by_time(recognizer, steady_words):
     left = np.concatenate([voice(3), hiss(9), voice(3)])
     right = np.concatenate([hiss(6), voice(3, seed=1), hiss(6)])
     transcript = recognizer.transcribe(np.stack([left, right]), sample_rate=RATE, channels="split")

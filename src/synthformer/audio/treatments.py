@@ -1,4 +1,4 @@
-"""Make a stretch of speech sound like a whole utterance.
+"""Make a stretch of speech sound like a whole utterance, at a usual level.
 
 Given audio that starts or stops abruptly, Parakeet's encoder may discard all of it.
 """
@@ -9,6 +9,13 @@ from synthformer.audio import SAMPLE_RATE
 from synthformer.audio.samples import Samples
 
 LEAD_SECONDS = 0.3  # how much later the speech starts in a treated stretch
+_QUIETEST_PEAK = np.float32(0.05)
+
+
+def audible(samples: Samples) -> Samples:
+    """Very quiet audio turned up, since the features' logarithm has a floor that would bury it."""
+    peak = np.abs(samples).max()
+    return samples * (_QUIETEST_PEAK / peak) if 0 < peak < _QUIETEST_PEAK else samples
 
 
 def softened(samples: Samples) -> Samples:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from synthformer.audio.activity import STEP, STEPS_A_SECOND
 from synthformer.audio.pieces import Piece
 from synthformer.audio.samples import Samples
-from synthformer.audio.treatments import LEAD_SECONDS
+from synthformer.audio.treatments import LEAD_SECONDS, audible
 from synthformer.decoding.token import Token
 from synthformer.recognition.engine import Job
 from synthformer.recognition.loops import without_loops
@@ -29,7 +29,7 @@ class Stretch(NamedTuple):
         self, to_words: ToWords, treat: Callable[[Samples], Samples] | None = None
     ) -> Job[list[Word]]:
         """The words of this stretch alone, timed in the piece."""
-        tokens = yield treat(self.samples) if treat else self.samples
+        tokens = yield audible(treat(self.samples) if treat else self.samples)
         start, stop = self.start / STEPS_A_SECOND, self.stop / STEPS_A_SECOND
         shift = start - LEAD_SECONDS if treat else start
 
