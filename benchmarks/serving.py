@@ -1,6 +1,7 @@
 """Measure `synthformer serve`, in a process of its own on loopback, with OpenAI's client.
 
-python benchmarks/serving.py clients MANIFEST   16 clients, then short requests behind long ones
+python benchmarks/serving.py clients MANIFEST   16 clients, against transcribe_many
+python benchmarks/serving.py behind MANIFEST    short requests behind hour-long ones
 python benchmarks/serving.py soak               2,000 good, bad and dropped requests, a tiny model
 """
 
@@ -117,21 +118,21 @@ def clients(arguments):
                 f"{library:.1f} ({served / library:.0%}); {spread([s for _, s in together])}; "
                 f"{equal} of {len(files)} equal to alone; {audio / len(files):.1f} s a file"
             )
-        behind_long_uploads(server, files)
 
 
-def behind_long_uploads(server, files):
-    speech = np.concatenate([read_audio(io.BytesIO(file)) for file in files[:20]])
+def behind(arguments):
+    speech = np.concatenate([read_audio(row.clip) for row in read_data(arguments.manifest)[:20]])
     hour, short = wav(np.resize(speech, 3600 * 16000)), wav(speech[: 5 * 16000])
-    with ExitStack() as uploads:
+    with serving(arguments.model) as server, ExitStack() as uploads:
         for added, total in [(0, 0), (1, 1), (3, 4)]:
             for _ in range(added):
                 uploads.enter_context(server.transcribe(hour, stream=True))
             seconds = [server.timed_words(short)[1] for _ in range(8)]
             print(f"5 s of audio behind {total} hour-long uploads: {spread(seconds)}")
         left = time.perf_counter()
-    server.wait_until_idle()
-    print(f"their work stopped {time.perf_counter() - left:.2f} s after their clients left")
+        uploads.close()
+        server.wait_until_idle()
+        print(f"their work stopped {time.perf_counter() - left:.2f} s after their clients left")
 
 
 class Mixture:
@@ -239,12 +240,13 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     commands = parser.add_subparsers(required=True)
-    command = commands.add_parser("clients")
-    command.add_argument("manifest", type=Path)
-    command.add_argument("--model", default=DEFAULT_MODEL)
+    for run in (behind, clients):
+        command = commands.add_parser(run.__name__)
+        command.add_argument("manifest", type=Path)
+        command.add_argument("--model", default=DEFAULT_MODEL)
+        command.set_defaults(run=run)
     command.add_argument("--count", type=int, default=96)
     command.add_argument("--rounds", type=int, default=2)
-    command.set_defaults(run=clients)
     command = commands.add_parser("soak")
     command.add_argument("--count", type=int, default=2000)
     command.set_defaults(run=soak)

@@ -207,6 +207,7 @@ def test_a_short_request_goes_ahead_of_a_long_ones_backlog(
             reply = connection.makefile("rb")
             assert b" 200 " in reply.readline()
             reply.close()
+            assert [len(pack) for pack in turnstile.packs if min(pack) < 400] == [1]
 
 
 def test_health_and_metrics(serve, short):

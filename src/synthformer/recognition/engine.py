@@ -40,9 +40,8 @@ class _Task:
     search: Search | Decode
     future: Future[Any]
     samples: Samples
-    turn: int = (
-        0  # fair queueing: when it would end, in samples, if its caller had the engine alone
-    )
+    turn: int = 0  # in samples: when it would end, if its caller had the engine alone
+    is_backlog: bool = False  # it was queued behind other work of its caller
 
 
 class Engine:
@@ -68,6 +67,7 @@ class Engine:
         task = _Task(job, search, future, next(job))
         caller = caller or Caller()
         with self._changed:
+            task.is_backlog = caller.turn > self._turn
             task.turn = caller.turn = max(self._turn, caller.turn) + len(task.samples)
             bisect.insort(self._queue, task, key=lambda queued: queued.turn)
             self._signal()
@@ -135,8 +135,11 @@ class Engine:
     def _take_pack(self) -> list[_Task]:
         self._queue = deque(task for task in self._queue if not task.future.cancelled())
         fair_share = sum(len(task.samples) for task in self._queue) / self._backend.workers
-        pack, room = [], min(self.pack_samples, fair_share)
+        pack: list[_Task] = []
+        room = min(self.pack_samples, fair_share)
         while self._queue and room > 0:
+            if pack and pack[0].is_backlog != self._queue[0].is_backlog:
+                break  # a short call would wait for the whole pack
             pack.append(self._queue.popleft())
             room -= len(pack[-1].samples)
             self._turn = max(self._turn, pack[-1].turn)
