@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from media import warble, write_audio
 from tiny_models import save_tiny_model
+from tone_corpus import say, small, write_corpus, write_toml
 
 import synthformer
 from synthformer.cli import main
@@ -48,6 +49,18 @@ def test_json_holds_each_final_word_once(stream, model, tmp_path):
     final = [word for change in changes for word in change["final"]]
     assert final == [pytest.approx(asdict(word), abs=0.0011) for word in expected]
     assert (status, changes[-1]["provisional"]) == (0, [])
+
+
+def test_a_model_from_train_causal_gives_each_word_as_the_next_begins(tmp_path):
+    config = write_toml(tmp_path / "settings.toml", small(augmentation={"join_after": 0}))
+    options = ["--preset", "tiny", "--causal", "--steps", 100, "--config", config]
+    arguments = ["train", write_corpus(tmp_path), "--output", tmp_path / "model", *options]
+    assert main([*map(str, arguments)]) == 0
+    spoken = ["low", "high", "mid", "low", "mid", "high"]
+    live = synthformer.load(tmp_path / "model").stream()
+    final = [word.word for word in live.feed(say(spoken)).final]
+    assert len(final) >= 4
+    assert live.finish().text.split() == spoken
 
 
 def test_a_terminal_is_left_with_the_final_lines(stream, monkeypatch):

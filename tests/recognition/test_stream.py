@@ -102,6 +102,13 @@ def test_a_cached_stream_is_cut_where_the_recording_is_and_encodes_each_frame_on
     assert sum(frames) * 0.08 == pytest.approx(43.5, abs=0.3)
 
 
+def test_a_causal_model_streams_in_int8(tmp_path):
+    recognizer, samples = load(tmp_path, "tdt", precision="int8", causal=True), talk(4)
+    offline = recognizer.transcribe(samples, sample_rate=RATE)
+    streamed = run(recognizer.stream(), split(samples, 0, 9000))
+    assert word_errors([offline.text], [streamed.text]).rate < 0.3
+
+
 def test_words_do_not_depend_on_how_the_samples_are_split(recognizer):
     left = soxr.resample(talk(5, 2, 9), RATE, 44100)
     samples = (np.stack([left, left[::-1] * (left != 0)], axis=1) * 20_000).astype(np.int16)
