@@ -127,8 +127,8 @@ def behind(arguments):
         for added, total in [(0, 0), (1, 1), (3, 4)]:
             for _ in range(added):
                 uploads.enter_context(server.transcribe(hour, stream=True))
-            seconds = [server.timed_words(short)[1] for _ in range(8)]
-            print(f"5 s of audio behind {total} hour-long uploads: {spread(seconds)}")
+            seconds = [server.timed_words(short)[1] for _ in range(5)]
+            print(f"5 s of audio behind {total} hour-long uploads: {np.sort(seconds).round(2)} s")
         left = time.perf_counter()
         uploads.close()
         server.wait_until_idle()
