@@ -28,8 +28,8 @@ def report(name, recordings, transcribe, language="en"):
         score = f"WER {100 * word_errors(references, texts, language).rate:.2f}"
     excess = max(len(a.split()) - len(b.split()) for a, b in zip(texts, references, strict=True))
     print(
-        f"{name}: {score}, {texts.count('')} of {len(texts)} empty, at most {excess} words too many,"
-        f" {seconds:.0f} s at {seconds / elapsed:.0f}x",
+        f"{name}: {score}, {texts.count('')} of {len(texts)} empty,"
+        f" at most {excess} words too many, {seconds:.0f} s at {seconds / elapsed:.0f}x",
         flush=True,
     )
     return results

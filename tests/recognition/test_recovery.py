@@ -7,7 +7,7 @@ from sounds import RATE, hiss, surf, tune, voice
 from synthformer import Word
 from synthformer.audio.pieces import Cutter
 from synthformer.audio.treatments import LEAD_SECONDS
-from synthformer.recognition.loops import without_loops
+from synthformer.recognition.inventions import without_loops
 from synthformer.recognition.recovery import recognise
 
 
@@ -80,6 +80,13 @@ def test_music_and_noise_are_not_retried(sound):
 def test_a_doubtful_phrase_yields_only_to_a_surer_and_whole_one(retry, middle):
     first = OUTER[0] + said("wrong words went there", 2.6, confidence=0.5) + OUTER[1]
     assert text_of(run(THREE_PHRASES, first, retry)[0]) == f"a b c d {middle} i j k l"
+
+
+def test_unsure_grunts_go_only_where_there_is_no_voice():
+    grunts, song = said("uh uh", 0, confidence=0.6), said("la " * 6, 0, confidence=0.6)
+    assert run([surf(3)], grunts)[0] == []
+    assert text_of(run([voice(1.2)], grunts)[0]) == "uh uh"
+    assert text_of(run([tune(3)], song)[0]) == text_of(song)
 
 
 def test_a_loop_goes_and_true_repetition_stays():

@@ -4,6 +4,7 @@ from synthformer.audio.pieces import Piece
 from synthformer.recognition.doubts import settle_doubts
 from synthformer.recognition.engine import Job
 from synthformer.recognition.gaps import fill_gaps
+from synthformer.recognition.inventions import are_stray
 from synthformer.recognition.stretch import Stretch, ToWords
 from synthformer.transcript import Word
 
@@ -12,6 +13,8 @@ def recognise(piece: Piece, to_words: ToWords) -> Job[list[Word]]:
     """The piece's words, timed in the recording."""
     first = yield from Stretch(piece, 0, len(piece.origins)).hear(to_words)
     words = yield from fill_gaps(piece, first, to_words)
+    if are_stray(words, piece):
+        return []
     words = yield from settle_doubts(piece, words, to_words, suspect=len(words) > len(first))
     return _in_recording(piece, words)
 

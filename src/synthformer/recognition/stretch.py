@@ -10,7 +10,7 @@ from synthformer.audio.samples import Samples
 from synthformer.audio.treatments import LEAD_SECONDS, audible
 from synthformer.decoding.token import Token
 from synthformer.recognition.engine import Job
-from synthformer.recognition.loops import without_loops
+from synthformer.recognition.inventions import without_loops
 from synthformer.transcript import Word
 
 ToWords = Callable[[Sequence[Token]], list[Word]]
