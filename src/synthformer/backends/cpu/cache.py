@@ -31,7 +31,7 @@ class WeightCache:
         root = os.environ.get("SYNTHFORMER_CACHE") or platformdirs.user_cache_dir("synthformer")
         self.path = Path(root) / f"{xxhash.xxh3_64_hexdigest(os.fsencode(source))}.int8"
         status = source.stat()
-        self._stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ino} {recipe}".encode()
+        self._stamp = f"{status.st_size} {status.st_mtime_ns} {recipe}".encode()
 
     def read(self, like: Mapping[str, Tensor]) -> dict[str, Tensor] | None:
         """Tensors shaped as in `like`, or None if the file is absent, stale or damaged."""

@@ -1,6 +1,7 @@
 """How the kernels are compiled, and for which instructions."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,10 @@ def kernel(function: Callable[..., Any]) -> Any:
     """An entry point from Python: it releases the GIL, and its machine code is kept on disk."""
     # Numba notices a change only in the entry point's own file. The name covers the others.
     function.__qualname__ += f"_{SOURCE_DIGEST}"
-    return numba.njit(function, nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    with suppress(RuntimeError):  # no folder is writable, as in a read-only container
+        compiled.enable_caching()
+    return compiled
 
 
 def subroutine(function: Callable[..., Any]) -> Any:

@@ -1,5 +1,6 @@
 """Turn the plain speech model into the tuned one, by swapping its leaves and then its branches."""
 
+import logging
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import cast
@@ -22,6 +23,10 @@ from synthformer.models.heads import TransducerHead
 from synthformer.models.speech import SpeechModel
 from synthformer.nn import ConformerBlock, Mixer
 
+_NOTICEABLE_BYTES = 100_000_000
+
+logger = logging.getLogger(__name__)
+
 
 def load_tuned(checkpoint: SpeechCheckpoint) -> SpeechModel:
     """The float weights are read only if the cache is absent, stale or damaged."""
@@ -30,7 +35,11 @@ def load_tuned(checkpoint: SpeechCheckpoint) -> SpeechModel:
     code = version("synthformer"), SOURCE_DIGEST, PANEL, PAIRS_SATURATE
     recipe = repr((code, read_settings(checkpoint.folder), list(shapes)))
     cache = WeightCache(checkpoint.folder / WEIGHTS, recipe)
-    weights = cache.read(shapes) or cache.write(quantise(checkpoint.load()).state_dict())
+    weights = cache.read(shapes)
+    if weights is None:
+        if sum(tensor.nbytes for tensor in shapes.values()) > _NOTICEABLE_BYTES:
+            logger.info("Tuning the model to this processor. Later runs start at once.")
+        weights = cache.write(quantise(checkpoint.load()).state_dict())
     model.load_state_dict(weights, assign=True)
     return fuse(model)
 
