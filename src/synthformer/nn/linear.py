@@ -15,6 +15,7 @@ ONEDNN_HELPS = torch.backends.mkldnn.is_available() and (
 )
 ONEDNN_MIN_ROWS = 16
 ONEDNN_MIN_PRODUCTS = 2**20
+TRAINING_OVERHEAD = 8  # times as many products, to pay for a backward pass in Python
 
 
 class Linear(nn.Linear):
@@ -28,13 +29,14 @@ class Linear(nn.Linear):
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    min_products = ONEDNN_MIN_PRODUCTS * (TRAINING_OVERHEAD if torch.is_grad_enabled() else 1)
     return (
         ONEDNN_HELPS
         and is_eager_cpu(x, weight)
         and x.dtype == weight.dtype == torch.float32
         and x.shape[-1] == weight.shape[1]
         and x.numel() >= ONEDNN_MIN_ROWS * x.shape[-1]
-        and x.numel() * len(weight) >= ONEDNN_MIN_PRODUCTS
+        and x.numel() * len(weight) >= min_products
         and not torch.is_autocast_enabled("cpu")
         and bool(torch.backends.mkldnn.enabled)
     )
