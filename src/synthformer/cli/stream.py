@@ -12,7 +12,7 @@ from synthformer.errors import AudioError
 
 def stream(
     source: Annotated[
-        str, typer.Argument(metavar="[PIPE|-]", help="A named pipe or a file; - is standard input.")
+        str, typer.Argument(metavar="PIPE|-", help="A named pipe or a file; - is standard input.")
     ] = "-",
     model: options.Model = None,
     format: Annotated[
