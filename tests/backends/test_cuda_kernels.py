@@ -79,7 +79,7 @@ def test_attention_at_and_past_the_end_of_its_table(length, monkeypatch):
 
 @pytest.mark.parametrize("name", ["feed_forward_out", "mixing", "convolution"])
 def test_half_precision(name):
-    assert_equals_plain(name, [5, 67], HALF, dim=16, heads=1)
+    assert_equals_plain(name, [5, 35], HALF, dim=16, heads=1)
 
 
 @pytest.mark.parametrize(

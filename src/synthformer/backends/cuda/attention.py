@@ -21,6 +21,7 @@ from synthformer.nn.kernels.tiles import load_row, load_tile, store_tile
 from synthformer.nn.layout import PackedLayout
 from synthformer.nn.mixers.attention import AttentionScorer, sinusoids
 
+BLOCK = 16  # frames; with heads of 128 channels, larger blocks spill out of the registers
 WIDEST_HEAD = 128  # wider tiles would not fit in shared memory
 _REACH_STEP = 512  # the table of positions grows by this many frames
 
@@ -52,10 +53,9 @@ class FusedAttention(nn.Module):
         if len(table) < 2 * longest - 1:
             table = self._table = self._project_positions(longest + -longest % _REACH_STEP)
         mixed, width = torch.empty_like(normed), normed.shape[1] // self.heads
-        block = 64 // normed.element_size()
-        _attend[len(layout.lengths), triton.cdiv(longest, block), self.heads](
+        _attend[len(layout.lengths), triton.cdiv(longest, BLOCK), self.heads](
             F.linear(normed, self.weight, self.bias), self.query_biases, table, layout.bounds,
-            mixed, len(table), HEADS=self.heads, WIDTH=width, SCALE=width**-0.5, BLOCK=block,
+            mixed, len(table), HEADS=self.heads, WIDTH=width, SCALE=width**-0.5, BLOCK=BLOCK,
             PADDED_WIDTH=max(triton.next_power_of_2(width), 16),  # the least that tl.dot takes
         )  # fmt: skip
         return mixed
