@@ -8,7 +8,7 @@ import numpy as np
 
 from synthformer.audio.activity import STEP, STEPS_A_SECOND, Activity, around, as_steps
 from synthformer.audio.pieces import Piece
-from synthformer.recognition.loops import without_loops
+from synthformer.recognition.inventions import without_loops
 from synthformer.recognition.stream_gate import TICK, Tick
 from synthformer.recognition.stretch import step_of
 from synthformer.transcript import Word
