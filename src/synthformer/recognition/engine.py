@@ -153,7 +153,7 @@ class Engine:
             lacks_memory = isinstance(error, torch.OutOfMemoryError)
             if lacks_memory:
                 failed = sum(len(task.samples) for task in pack)
-                self.pack_samples = min(self.pack_samples, failed // 2 + 1)
+                self.pack_samples = min(self.pack_samples, failed // 2)
             if len(pack) > 1:
                 # In halves, a pack that ran out of memory may fit, and one bad job fails alone.
                 error.__traceback__ = None
