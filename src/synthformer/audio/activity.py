@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from synthformer.audio import SAMPLE_RATE
@@ -20,6 +19,7 @@ STEPS_A_SECOND = SAMPLE_RATE // STEP
 Flags = NDArray[np.bool_]
 
 _BAND_EDGES_HZ = (100, 400, 700, 1100, 1600, 2300, 3100, 4000)
+_LEAST_POWER = 3e-12  # that of noise at about −120 dB
 _SMOOTHING_STEPS = 5
 _FLOOR_STEPS = 75
 # Steady noise strays up to about 8 dB above its own lowest point in `_FLOOR_STEPS`.
@@ -34,10 +34,11 @@ class Activity:
     @classmethod
     def of(cls, samples: Samples) -> "Activity":
         window, bands = _window_and_bands()
-        spectrum = np.fft.rfft(as_steps(samples) * window)[:, bands[0] : bands[-1]]
+        # With a norm, NumPy keeps to float32, which is several times faster.
+        spectrum = np.fft.rfft(as_steps(samples) * window, norm="ortho")[:, bands[0] : bands[-1]]
         power = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, bands[:-1] - bands[0], axis=1)
-        power = around(power.T + 1e-9, _SMOOTHING_STEPS).mean(-1)  # (bands, steps)
-        floor = around(power, _FLOOR_STEPS).min(-1)
+        power = running_mean(power.T + _LEAST_POWER, _SMOOTHING_STEPS)  # (bands, steps)
+        floor = _running(np.minimum, power, _FLOOR_STEPS)
         return cls(10 * np.log10(power.sum(0)), 10 * np.log10((power / floor).max(0)))
 
     @property
@@ -47,13 +48,29 @@ class Activity:
 
 def as_steps(samples: Samples) -> Samples:
     """(steps, STEP), with zeros after the last sample."""
-    return np.pad(samples, (0, -len(samples) % STEP)).reshape(-1, STEP)
+    if missing := -len(samples) % STEP:
+        samples = np.concatenate([samples, np.zeros(missing, samples.dtype)])
+    return samples.reshape(-1, STEP)
 
 
-def around(values: NDArray, width: int) -> NDArray:
-    """A new last axis with each step's neighbours. `width` is odd."""
-    margins = [(0, 0)] * (values.ndim - 1) + [(width // 2, width // 2)]
-    return sliding_window_view(np.pad(values, margins, mode="reflect"), width, axis=-1)
+def running_mean(values: NDArray, width: int) -> NDArray:
+    """Over an odd `width` of the last axis, centred, and mirrored at the ends."""
+    return _running(np.add, values, width) / width
+
+
+def _running(combine: np.ufunc, values: NDArray, width: int) -> NDArray:
+    length = values.shape[-1]
+    spans = values[..., np.pad(np.arange(length), width // 2, mode="reflect")]
+    # Each round doubles the spans, and the binary digits of `width` say which ones make it up.
+    result, covered = spans[..., :length], 1
+    for size in (1 << bit for bit in range(1, width.bit_length())):
+        spans = combine(spans[..., : -size // 2], spans[..., size // 2 :])
+        if width & size:
+            result, covered = (
+                combine(result, spans[..., covered : covered + length]),
+                covered + size,
+            )
+    return result
 
 
 def runs(flags: Flags) -> list[tuple[int, int]]:

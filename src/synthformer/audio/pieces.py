@@ -8,7 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from synthformer.audio.activity import STEP, STEPS_A_SECOND, Activity, Flags, around, as_steps, runs
+from synthformer.audio.activity import (
+    STEP,
+    STEPS_A_SECOND,
+    Activity,
+    Flags,
+    as_steps,
+    running_mean,
+    runs,
+)
 from synthformer.audio.samples import Samples
 
 # All in steps.
@@ -60,8 +68,8 @@ class Cutter:
         return self._cut(final=True) if self._held_size else []
 
     def _cut(self, final: bool) -> list[Piece]:
-        samples = np.concatenate(self._held)
-        steps, activity = as_steps(samples), Activity.of(samples)
+        steps = as_steps(np.concatenate(self._held))
+        activity, spare = Activity.of(steps.ravel()), steps.size - self._held_size
         fresh = np.arange(len(steps) - len(self._carried_origins)) + self._next_origin
         origins = np.concatenate([self._carried_origins, fresh])
         self._next_origin += len(fresh)
@@ -74,6 +82,7 @@ class Cutter:
             groups.append(group)
         if final:
             groups.append(kept)
+            kept = kept[:0]
         self._held, self._held_size = [steps[kept].ravel()], len(kept) * STEP
         self._carried_origins = origins[kept]
 
@@ -84,7 +93,7 @@ class Cutter:
             inner = np.flatnonzero(sounding[group])
             if activity.active[group].any() and len(inner) > 1:
                 group = group[inner[0] : inner[-1] + 1]
-                padding = steps.size - len(samples) if group[-1] == len(steps) - 1 else 0
+                padding = spare if group[-1] == len(steps) - 1 else 0
                 own_samples = steps[group].ravel()[: len(group) * STEP - padding]
                 own_activity = Activity(activity.level[group], activity.rise[group])
                 pieces.append(Piece(own_samples, own_activity, origins[group]))
@@ -102,5 +111,5 @@ def _worth_keeping(active: Flags) -> Flags:
 
 
 def _best_cut(level: NDArray[np.float32]) -> int:
-    pauses = around(level, _PAUSE).mean(-1)
+    pauses = running_mean(level, _PAUSE)
     return _EARLIEST_CUT + int(pauses[_EARLIEST_CUT:_LATEST_CUT].argmin())

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from synthformer.audio import SAMPLE_RATE
-from synthformer.audio.activity import STEP, STEPS_A_SECOND, Flags, around, runs
+from synthformer.audio.activity import STEP, STEPS_A_SECOND, Flags, running_mean, runs
 from synthformer.audio.samples import Samples
 
 _WINDOW = 1024  # 64 ms, which resolves the harmonics of a low voice
@@ -35,7 +35,7 @@ def _pitch(samples: Samples) -> tuple[Flags, Flags]:
     magnitude = np.abs(np.fft.rfft(frames)[:, _BINS]) + 1e-9
 
     # Without its envelope, a spectrum keeps only the ripple of its harmonics.
-    ripple = magnitude / around(magnitude, 25).mean(-1) - 1
+    ripple = magnitude / running_mean(magnitude, 25) - 1
     ripple /= np.linalg.norm(ripple, axis=1, keepdims=True) + 1e-9
     combs = np.arange(_WINDOW)[_BINS, None] * np.arange(_WINDOW)[_PITCH_LAGS] / _WINDOW
     combs = np.cos(2 * np.pi * combs, dtype=np.float32) * np.float32(2 / len(combs)) ** 0.5

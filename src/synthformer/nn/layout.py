@@ -12,7 +12,7 @@ from synthformer.nn.eager import is_eager_cpu
 from synthformer.nn.state import StreamState
 
 # One more group costs about as much, in calls, as this many padded logits a head.
-GROUP_COST = 10_000
+GROUP_COST_ON_CPU, GROUP_COST_ON_GPU = 10_000, 1_000_000
 
 T = TypeVar("T")
 
@@ -163,14 +163,15 @@ class PackedLayout(Layout):
     def _groups(self) -> list[list[int]]:
         """Utterances of like length, longest first, so that a group wastes little on padding."""
         groups: list[list[int]] = []
-        waste = 0
+        on_cpu = torch.device(self._device or "cpu").type == "cpu"
+        waste, cost = 0, GROUP_COST_ON_CPU if on_cpu else GROUP_COST_ON_GPU
         for utterance in sorted(range(len(self.lengths)), key=lambda u: -self.lengths[u]):
             length = self.lengths[utterance]
             if groups and not length:
                 break
             if groups:
                 waste += self.lengths[groups[-1][0]] ** 2 - length**2
-            if not groups or waste > GROUP_COST:
+            if not groups or waste > cost:
                 groups.append([])
                 waste = 0
             groups[-1].append(utterance)

@@ -6,7 +6,7 @@ The model holds a whole piece to one language, so it spells a phrase in another 
 from collections.abc import Sequence
 from itertools import pairwise
 
-from synthformer.audio.activity import around, runs
+from synthformer.audio.activity import running_mean, runs
 from synthformer.audio.pieces import Piece
 from synthformer.recognition.engine import Job
 from synthformer.recognition.stretch import Stretch, ToWords, confidence_of, step_of
@@ -58,7 +58,7 @@ def _phrases(piece: Piece, words: list[Word]) -> list[list[Word]]:
 
 def _stretches(piece: Piece, phrases: list[list[Word]]) -> list[Stretch]:
     """Each phrase's audio, out to the quietest point between it and its neighbours."""
-    level = around(piece.activity.level, 5).mean(-1)
+    level = running_mean(piece.activity.level, 5)
     cuts = [0]
     for before, after in pairwise(phrases):
         last = min(step_of(after[0].start), len(level) - 1)

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 import numpy as np
 
-from synthformer.audio.activity import STEP, STEPS_A_SECOND, Activity, around, as_steps
+from synthformer.audio.activity import STEP, STEPS_A_SECOND, Activity, as_steps, running_mean
 from synthformer.audio.pieces import Piece
 from synthformer.recognition.inventions import without_loops
 from synthformer.recognition.stream_gate import TICK, Tick
@@ -77,7 +77,7 @@ class SlidingBuffer:
         """The buffer from a pause on. Models skip sentences whose start they have not heard."""
         activity, start = Activity.of(self._samples), 0
         if len(self._origins) > _LONGEST:
-            pauses = around(activity.level, _PAUSE).mean(-1)[-_LONGEST:-_SHORTEST]
+            pauses = running_mean(activity.level, _PAUSE)[-_LONGEST:-_SHORTEST]
             start = len(self._origins) - _LONGEST + int(pauses.argmin())
         return _part(Piece(self._samples, activity, self._origins), start)
 
