@@ -201,6 +201,8 @@ def test_a_short_request_goes_ahead_of_a_long_ones_backlog(
     served, queue = serve(), lambda: list(recognizer._engine._queue)
     with served.begin_upload(very_long.read_bytes()):
         wait_until(lambda: turnstile.packs and len(queue()) > 12)
+        turnstile.open(2)  # pieces that were first in their line when they came
+        turnstile.wait_for_pack(3)
         with served.begin_upload(short.read_bytes()) as connection:
             wait_until(lambda: any(len(task.samples) <= 48_000 for task in queue()))
             turnstile.open(2)
