@@ -101,17 +101,16 @@ def table_row(result: Result) -> str:
 def draw(results: list[Result]) -> Figure:
     results = sorted(results, key=lambda result: -result.score.bits_per_byte)
     names = [result.mixer for result in results]
-    panels = {
-        "Word perplexity (lower is better)": [r.score.word_perplexity for r in results],
-        "Training tokens a second, one core": [r.tokens_a_second for r in results],
-    }
     figure = Figure((9, 3.6), layout="constrained")
-    for axes, (title, values) in zip(
-        figure.subplots(1, 2, sharey=True), panels.items(), strict=True
-    ):
-        axes.bar_label(axes.barh(names, values), fmt="{:,.0f}", padding=3)
-        axes.set(title=title, xticks=[], xlim=(0, 1.2 * max(values)))
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    quality, speed = figure.subplots(1, 2, sharey=True)
+    bits = [result.score.bits_per_byte for result in results]
+    quality.plot(bits, names, "o")
+    for name, value in zip(names, bits, strict=True):
+        quality.annotate(f"{value:.3f}", (value, name), (7, -3), textcoords="offset points")
+    quality.set(title="Bits a byte (lower is better)", xmargin=0.15)
+    bars = speed.barh(names, [result.tokens_a_second for result in results])
+    speed.bar_label(bars, fmt="{:,.0f}", padding=3)
+    speed.set(title="Training tokens a second, one core", xmargin=0.2)
     return figure
 
 
