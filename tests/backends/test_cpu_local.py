@@ -4,10 +4,10 @@ import copy
 
 import pytest
 import torch
-from synthformer.backends.cpu.local import FusedLocal
 from tiny_models import tiny_model
 
 from synthformer.backends.cpu.conversion import fuse, quantise
+from synthformer.backends.cpu.local import FusedLocal
 from synthformer.nn import Layout, build_mixer
 
 SHAPES = {
