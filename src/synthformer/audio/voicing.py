@@ -11,7 +11,7 @@ _WINDOW = 1024  # 64 ms, which resolves the harmonics of a low voice
 _BINS = slice(4, 160)  # 60 to 2,500 Hz
 _PITCH_LAGS = slice(SAMPLE_RATE // 450, SAMPLE_RATE // 65)
 _PERIODIC = 0.37
-_VOWEL_STEPS = 5
+_VOWEL_STEPS, _LEAST_IN_VOWELS = 5, 0.15
 _NOTE_STEPS = 6
 _SAME_NOTE = 0.5
 # Shares of the active steps. Speech measures 0.2 to 0.9 on the first, and under 0.7 on the second.
@@ -23,9 +23,10 @@ def voiced_steps(samples: Samples, active: Flags) -> int:
     pitched, held = (flags & active for flags in _pitch(samples))
     voiced, sounding = int((pitched & ~held).sum()), active.sum()
     is_voice = voiced > _LEAST_VOICED * sounding and held.sum() < _MOST_HELD * sounding
-    # Clicks can seem pitched, but never for as long as a vowel.
-    has_vowel = any(stop - start >= _VOWEL_STEPS for start, stop in runs(pitched))
-    return voiced if is_voice and (has_vowel or len(active) < STEPS_A_SECOND) else 0
+    # Clicks can seem pitched, but seldom for as long as a vowel.
+    in_vowels = sum(stop - start for start, stop in runs(pitched) if stop - start >= _VOWEL_STEPS)
+    has_vowels = in_vowels > _LEAST_IN_VOWELS * pitched.sum()
+    return voiced if is_voice and (has_vowels or len(active) < STEPS_A_SECOND) else 0
 
 
 def _pitch(samples: Samples) -> tuple[Flags, Flags]:
