@@ -64,7 +64,7 @@ def distill(
     checkpoint = SpeechCheckpoint.open(model)
     count = _count(layers, checkpoint.config)
     identity = {"model": _model_digest(checkpoint), "data": _data_digest(clips), "layers": count}
-    with open_run(output, identity, settings, started) as run:
+    with open_run(Path(output), identity, settings, started) as run:
         if run.processes.count > 1:
             raise OptionError("Distillation runs in one process: start it without torchrun.")
         if run.recall("report") is None:

@@ -73,7 +73,7 @@ class Distiller:
         count = max(1, min(RANKING_PACKS, self.run.recall("packs") // 8))
         sample = [pack.clone() for pack in _first(packs, count, held_out=count // 2 + 1)]
         end = self.run.seconds + RANKING_SHARE * self._seconds_left()
-        errors = {}
+        errors: dict[int, float] = {}
         for layer in range(max(candidates) + 1):
             if layer not in candidates:
                 self.sweep.pass_blocks(range(layer, layer + 1), sample)

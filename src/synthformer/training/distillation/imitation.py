@@ -62,8 +62,9 @@ class Imitation(Task[int, Lesson]):
         self.model = build_branch(config).to(device)
         self.mixer = cast(LocalMixer, self.model.mixer)
         self.model.norm = teacher.norm
-        self.mixer.values, self.mixer.output = teacher.mixer.values, teacher.mixer.output
-        self._start_from_mean_attention(cast(Mixer, teacher.mixer), sample[0])
+        attention = cast(Mixer, teacher.mixer)
+        self.mixer.values, self.mixer.output = attention.values, attention.output
+        self._start_from_mean_attention(attention, sample[0])
         self._standardise(torch.cat([self.model.norm(pack.frames)[0] for pack in sample]))
         lessons = [self.lesson(pack) for pack in sample]
         self.wanted_deviation = _deviation(torch.cat([each.wanted[0] for each in lessons]))

@@ -35,8 +35,8 @@ def refit_output(mixer: Mixer, lessons: Iterable[Lesson], autocast: torch.autoca
     gram.diagonal().add_(PRIOR_FRAMES * gram.trace() / frames + TINY * mass)
     change = torch.linalg.solve(gram, cross).T
     mean_input, mean_error = (origin + sums / mass).split(dim)
-    projection.weight += change
-    projection.bias += mean_error - change @ mean_input
+    projection.weight.add_(change)
+    projection.bias.add_(mean_error - change @ mean_input)
 
 
 def _inputs_and_errors(mixer: Mixer, lesson: Lesson) -> Tensor:
