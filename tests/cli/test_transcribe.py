@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pysubs2
 import pytest
-from media import warble, write_audio
+from media import write_audio
+from sounds import voice
 from tiny_models import save_tiny_model
 
 import synthformer
@@ -52,7 +53,7 @@ def watched(recognizer, tmp_path, monkeypatch):
 
 def record(name, variety):
     """Each variety has its own length, and so its own nonsense from the tiny model."""
-    return write_audio(Path(name), warble(2 + variety / 2))
+    return write_audio(Path(name), voice(2 + variety / 2))
 
 
 def run(command):
