@@ -83,9 +83,9 @@ def test_a_doubtful_phrase_yields_only_to_a_surer_and_whole_one(retry, middle):
 
 
 def test_unsure_grunts_go_only_where_there_is_no_voice():
-    grunts, song = said("uh uh", 0, confidence=0.6), said("la " * 6, 0, confidence=0.6)
+    grunts, song = said("Uh, uh", 0, confidence=0.6), said("la la", 0, confidence=0.6)
     assert run([surf(3)], grunts)[0] == []
-    assert text_of(run([voice(1.2)], grunts)[0]) == "uh uh"
+    assert text_of(run([voice(1.2)], grunts)[0]) == "Uh, uh"
     assert text_of(run([tune(3)], song)[0]) == text_of(song)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from synthformer.audio.activity import STEPS_A_SECOND
 from synthformer.audio.pieces import Piece
 from synthformer.audio.voicing import voiced_steps
 from synthformer.transcript import Word
@@ -10,8 +9,9 @@ from synthformer.transcript import Word
 # Nobody says this many words in so short a time. True repetition, at a speaking pace, stays.
 _CROWD, _CROWD_SECONDS = 6, 0.3
 _SHORTEST_WORD_SECONDS = 0.1
-# Whispers and songs have no speaking voice either, but they give more words, or surer ones.
-_MOST_STRAY_WORDS, _SUREST_STRAY_WORD = 3, 0.8
+# Only these can be stray: whispers and songs have no speaking voice either.
+_GRUNTS = frozenset(["ah", "eh", "hm", "hmm", "mm", "mm-hmm", "oh", "okay", "uh", "um", "yeah"])
+_SUREST_GRUNT = 0.9
 
 
 def without_loops(words: Sequence[Word]) -> list[Word]:
@@ -27,10 +27,9 @@ def without_loops(words: Sequence[Word]) -> list[Word]:
 
 
 def are_stray(words: Sequence[Word], piece: Piece) -> bool:
-    """Whether these are a few unsure words in a piece, of a second or more, that has no voice."""
+    """Whether these are nothing but unsure grunts, in a piece that has no voice."""
     return (
-        0 < len(words) <= _MOST_STRAY_WORDS
-        and all(word.confidence < _SUREST_STRAY_WORD for word in words)
-        and len(piece.origins) >= STEPS_A_SECOND
+        {word.word.lower().strip(".,?!") for word in words} <= _GRUNTS
+        and 0 < max((word.confidence for word in words), default=0) < _SUREST_GRUNT
         and not voiced_steps(piece.samples, piece.activity.active)
     )
