@@ -1,12 +1,16 @@
 """Strided convolutions that turn 10 ms features into the encoder's longer frames."""
 
+import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from synthformer.nn import Linear
+
+CHUNK_VALUES = 2**21  # of the first convolution's output
 
 
 class SeparableStage(nn.Module):
@@ -18,7 +22,35 @@ class SeparableStage(nn.Module):
         self.pointwise = Linear(channels, channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.pointwise(self.depthwise(x).movedim(1, -1)).movedim(-1, 1)
+        if x.is_cpu and self.training:
+            x = _HalvingDepthwise.apply(x, self.depthwise.weight, self.depthwise.bias)
+        else:
+            x = self.depthwise(x)
+        return self.pointwise(x.movedim(1, -1)).movedim(-1, 1)
+
+
+class _HalvingDepthwise(torch.autograd.Function):
+    """A stage's depthwise step. Its gradients, taken tap by tap, are faster than oneDNN's."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return nn.functional.conv2d(x, weight, bias, stride=2, padding=1, groups=len(weight))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x, weight = ctx.saved_tensors
+        x, grad = x.movedim(1, -1), grad.movedim(1, -1).contiguous()
+        taps = weight[:, 0].movedim(0, -1).to(grad.dtype).contiguous()
+        x_grad, weight_grad = grad.new_zeros(x.shape), torch.empty_like(weight)
+        for row, column in itertools.product(range(3), repeat=2):
+            # Output i reads input 2i + tap − 1, so the first output's first tap reads padding.
+            inputs = np.s_[:, abs(row - 1) :: 2, abs(column - 1) :: 2]
+            own = grad[:, int(row == 0) :, int(column == 0) :]
+            shared = tuple(map(slice, map(min, own.shape, x[inputs].shape)))
+            x_grad[inputs][shared].addcmul_(own[shared], taps[row, column])
+            weight_grad[:, 0, row, column] = (own[shared] * x[inputs][shared]).sum((0, 1, 2))
+        return x_grad.movedim(-1, 1), weight_grad, grad.sum((0, 1, 2))
 
 
 class Subsampling(nn.Module):
@@ -44,12 +76,27 @@ class Subsampling(nn.Module):
         x, real = join_with_gaps(features, self.factor)
         # Found on the host: selecting by a mask on a GPU would wait for the count.
         kept = real[:: self.factor].nonzero()[:, 0].to(x.device)
-        x, real = x[None, None], real.to(x.device)
+        convolve = self._convolve_in_chunks if x.is_cpu and self.training else self._convolve
+        frames = convolve(x, real.to(x.device)).index_select(0, kept)
+        return self.projection(frames.flatten(1))[None]
+
+    def _convolve(self, x: Tensor, real: Tensor) -> Tensor:
+        """(rows, mel_bins) to (frames, frequencies, channels)."""
+        x = x[None, :, :, None].movedim(-1, 1)  # these strides keep the channels last
         for stage in (self.first, *self.stages):
             real = real[::2]
             x = (stage(x.contiguous(memory_format=torch.channels_last)) * real[:, None]).relu_()
-        frames = x[0].movedim(0, -1)[kept]  # (frames, frequencies, channels)
-        return self.projection(frames.flatten(1))[None]
+        return x.squeeze(0).movedim(0, -1)
+
+    def _convolve_in_chunks(self, x: Tensor, real: Tensor) -> Tensor:
+        """The same, in chunks that stay in the cache. A frame looks back less than one frame."""
+        values_a_frame = self.factor * x.shape[1] * self.first.out_channels // 4
+        rows = max(CHUNK_VALUES // values_a_frame, 1) * self.factor
+        chunks = [self._convolve(x[:rows], real[:rows])]
+        for start in range(rows, len(x), rows):
+            span = slice(start - self.factor, start + rows)
+            chunks.append(self._convolve(x[span], real[span])[1:])
+        return torch.cat(chunks)
 
 
 def join_with_gaps(features: Sequence[Tensor], factor: int) -> tuple[Tensor, Tensor]:
