@@ -152,9 +152,9 @@ def test_one_large_feed_works_out_provisional_words_once(recognizer, encoded):
 
 
 def test_memory_holds_little_more_than_the_words(recognizer):
-    stream, sound, held = recognizer.stream(provisional=False), talk(5, 2), []
+    stream, sound, held = recognizer.stream(provisional=False), talk(8, 2), []
     tracemalloc.start()
-    for _ in range(6):
+    for _ in range(5):
         stream.feed(sound)
         gc.collect()
         held.append(tracemalloc.get_traced_memory()[0])

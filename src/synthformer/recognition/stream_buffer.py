@@ -14,10 +14,9 @@ from synthformer.recognition.stretch import step_of
 from synthformer.transcript import Word
 
 # All in steps. A word is final at most `_INTERVAL + _HEARD_AFTER` after its end.
-_INTERVAL = 8 * TICK
-_HEARD_AFTER = 80
-_GUESS_INTERVAL = 4 * TICK
-_SHORTEST, _LONGEST = 7 * STEPS_A_SECOND, 12 * STEPS_A_SECOND
+_INTERVAL = 5 * TICK
+_HEARD_AFTER = 116
+_SHORTEST, _LONGEST = 11 * STEPS_A_SECOND, 16 * STEPS_A_SECOND
 _PAUSE = 15
 # How far apart two passes may time the same word, by how many words in a row agree.
 _DRIFTS = {1: 17, 2: 50}
@@ -39,7 +38,8 @@ class SlidingBuffer:
         return (word for tick in ticks for word in self._hear(tick))
 
     def guess(self) -> list[Word]:
-        if self._unguessed >= _GUESS_INTERVAL:
+        # Each pass leaves a guess. Only a sound too new to have had a pass needs one of its own.
+        if self._unguessed >= _INTERVAL:
             self._unguessed = 0
             window = self._window()
             words = without_loops(_words_of(window, self._submit_guess))
