@@ -71,7 +71,7 @@ class _Loop:
                 folder = self.run.workspace / CURVES / self.stage
                 listeners.append(stack.enter_context(curves(folder, position.step + 1)))
                 listeners += [on_progress] if on_progress else []
-            loader = stack.enter_context(ThreadPoolExecutor(1))
+            loader = stack.enter_context(_start_loader())
             upcoming = loader.submit(self.stepper.load, position.step)
             while position.fraction < 1:
                 began = time.monotonic()
@@ -195,6 +195,15 @@ class _Loop:
             count=position.count,
             step_seconds=position.step_seconds,
         )
+
+
+def _start_loader() -> ThreadPoolExecutor:
+    """A thread that uses one core: a second OpenMP team would slow every operation of a step."""
+    loader, threads = ThreadPoolExecutor(1), torch.get_num_threads()
+    loader.submit(torch.get_num_threads)  # takes the default now, or torch would at the first use
+    loader.submit(torch.set_num_threads, 1).result()
+    torch.set_num_threads(threads)  # the loader's count became the default for later threads
+    return loader
 
 
 def _first(scores: dict[str, float]) -> float:
