@@ -35,7 +35,8 @@ def _full_precision() -> AbstractContextManager[Any]:
 def _convolve(x: Tensor, taps: Tensor, bias: Tensor | None, padding: int) -> Tensor:
     # As a channels-last image, (batch, time, channels) needs no copy.
     image = x[:, None].permute(0, 3, 1, 2)
-    result = F.conv2d(image, taps[:, :, None], bias, padding=(0, padding), groups=len(taps))
+    kernel = taps.flatten(1)[:, None, None]  # flattened, its gradient gets the strides DDP expects
+    result = F.conv2d(image, kernel, bias, padding=(0, padding), groups=len(taps))
     return result.squeeze(2).transpose(1, 2)
 
 

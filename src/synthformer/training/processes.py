@@ -1,5 +1,6 @@
 """The processes that train together under torchrun. A lone process is a group of one."""
 
+import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -56,6 +57,8 @@ def join_processes(device: torch.device) -> Iterator[Processes]:
         yield Processes(device, dist.get_rank(), dist.get_world_size())
     finally:
         if not joined:
+            # DDP lingers in a cycle and keeps the group's threads, which would abort Python's exit.
+            gc.collect()
             dist.destroy_process_group()
 
 
