@@ -87,7 +87,7 @@ class Cutter:
         self._carried_origins = origins[kept]
 
         pieces = []
-        sounding = steps.any(1)
+        sounding = np.any(steps, axis=1)
         for group in groups:
             # Digital silence at an end would skew the features' normalisation.
             inner = np.flatnonzero(sounding[group])

@@ -34,7 +34,7 @@ def echoed(samples: Samples) -> Samples:
     spectrum = np.fft.rfft(_faded(samples, 0.02, 0.02), fast_size) * np.fft.rfft(
         response, fast_size
     )
-    return _in_noise(np.fft.irfft(spectrum)[:size], tail_seconds=0, decibels=-45)
+    return _in_noise(np.fft.irfft(spectrum)[:size].astype(np.float32), tail_seconds=0, decibels=-45)
 
 
 def _faded(samples: Samples, in_seconds: float, out_seconds: float) -> Samples:

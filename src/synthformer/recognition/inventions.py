@@ -15,7 +15,7 @@ _SUREST_GRUNT = 0.9
 
 
 def without_loops(words: Sequence[Word]) -> list[Word]:
-    crowded = set()
+    crowded: set[int] = set()
     for first in range(len(words) - _CROWD + 1):
         if words[first + _CROWD - 1].start - words[first].start < _CROWD_SECONDS:
             crowded.update(range(first + 1, first + _CROWD))

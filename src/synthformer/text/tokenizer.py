@@ -23,7 +23,7 @@ class Tokenizer:
     def pieces(self) -> list[str]:
         """Each id's text. Control tokens, such as `<unk>`, have none."""
         pieces = map(self._tokenizer.id_to_token, range(self._tokenizer.get_vocab_size()))
-        return ["" if _CONTROL_PIECE.fullmatch(piece) else piece for piece in pieces]
+        return ["" if not piece or _CONTROL_PIECE.fullmatch(piece) else piece for piece in pieces]
 
     @cached_property
     def _encoder(self) -> tokenizers.Tokenizer:
