@@ -89,6 +89,11 @@ def test_unsure_grunts_go_only_where_there_is_no_voice():
     assert text_of(run([tune(3)], song)[0]) == text_of(song)
 
 
+def test_a_word_does_not_spill_into_the_pauses_around_it():
+    (word,), _ = run([hiss(0.5), voice(0.5), hiss(0.6)], said("one", 0.1, pace=1.4))
+    assert (word.start, word.end) == pytest.approx((0.5, 1.0), abs=0.07)
+
+
 def test_a_loop_goes_and_true_repetition_stays():
     repeated = said("no " * 12, 0, pace=0.16)
     assert without_loops(repeated) == repeated

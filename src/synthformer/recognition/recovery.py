@@ -2,6 +2,7 @@
 
 from synthformer.audio.pieces import Piece
 from synthformer.recognition.doubts import settle_doubts
+from synthformer.recognition.edges import tightened
 from synthformer.recognition.engine import Job
 from synthformer.recognition.gaps import fill_gaps
 from synthformer.recognition.inventions import are_stray
@@ -16,7 +17,7 @@ def recognise(piece: Piece, to_words: ToWords) -> Job[list[Word]]:
     if are_stray(words, piece):
         return []
     words = yield from settle_doubts(piece, words, to_words, suspect=len(words) > len(first))
-    return _in_recording(piece, words)
+    return _in_recording(piece, [tightened(word, piece.activity) for word in words])
 
 
 def recognise_once(piece: Piece, to_words: ToWords) -> Job[list[Word]]:
