@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -169,21 +170,41 @@ def test_the_work_shrinks_to_the_time_that_is_left(audio, teacher, tmp_path):
     assert encode(load_speech_model(tmp_path)[0]).isfinite().all()
 
 
-def test_each_layer_gets_an_equal_share_of_the_time(audio, teacher, tmp_path, monkeypatch):
-    now, seen = [0.0], []
-
-    def take_ten_seconds(progress):
-        now[0] += 10
-        seen.append(progress.stage)
+@pytest.fixture
+def clock(monkeypatch):
+    """Time that all but stands still, unless a test moves it on."""
+    clock = SimpleNamespace(now=0.0)
 
     def tick():
-        now[0] += 1e-4
-        return now[0]
+        clock.now += 1e-4
+        return clock.now
 
     monkeypatch.setattr(time, "monotonic", tick)
+    return clock
+
+
+def test_each_layer_gets_an_equal_share_of_the_time(audio, teacher, tmp_path, clock):
+    seen = []
+
+    def take_ten_seconds(progress):
+        clock.now += 10
+        seen.append(progress.stage)
+
     distill(audio, tmp_path, teacher, max_minutes=3, on_progress=take_ten_seconds)
     steps = [seen.count(f"layer-{layer}") for layer in range(3)]
     assert steps == pytest.approx([6, 6, 6], abs=1)
+
+
+def test_the_last_trials_are_not_starved_by_the_work_between_trials(audio, tmp_path, clock):
+    teacher, seen = save_tiny_model(tmp_path / "teacher", mixers=("attention",) * 6), []
+
+    def take_time(progress):
+        clock.now += 9 if progress.scores else 1
+        seen.append(progress.stage)
+
+    distill(audio, tmp_path / "student", teacher, layers=1, max_minutes=12, on_progress=take_time)
+    steps = [seen.count(f"trial-{layer}") for layer in range(1, 6)]
+    assert min(steps) > 5 and max(steps) - min(steps) <= 2
 
 
 def test_the_command_ends_with_the_difference_from_the_teacher(audio, teacher, tmp_path, capsys):

@@ -74,15 +74,17 @@ class Distiller:
         sample = [pack.clone() for pack in _first(packs, count, held_out=count // 2 + 1)]
         end = self.run.seconds + RANKING_SHARE * self._seconds_left()
         errors: dict[int, float] = {}
+        overrun = 0.0  # what follows a trial's last step; the top layers must not pay for it all
         for layer in range(max(candidates) + 1):
             if layer not in candidates:
                 self.sweep.pass_blocks(range(layer, layer + 1), sample)
                 continue
             seconds = (end - self.run.seconds) / (len(candidates) - len(errors))
-            deadline = self.run.seconds + seconds
+            deadline = self.run.seconds + seconds - overrun
             self.sweep.reach_mixer(layer, sample)
             _, errors[layer] = self._imitate("trial", layer, sample, RANKING_STEPS, deadline)
             self.sweep.leave_block(layer, sample, None)
+            overrun = max(self.run.seconds - deadline, 0.0)
         ranking = sorted(errors, key=errors.__getitem__)
         logger.info("The layers, easiest first: %s.", ", ".join(map(str, ranking)))
         self.run.remember(ranking=ranking)
