@@ -23,6 +23,7 @@ from torch.nn.utils.rnn import pad_sequence
 from synthformer.audio.reading import estimate_duration
 from synthformer.models.speech import SpeechModel
 from synthformer.text.data import read_data
+from synthformer.training.heap import keep_freed_memory
 from synthformer.training.losses import negative_log_likelihoods
 from synthformer.training.speech.settings import PRESETS
 
@@ -78,6 +79,7 @@ def measure(engine, batches):
     """Seconds of audio a second, after the first batch; peak MiB; parameters."""
     name, precision = engine.split("/")
     torch.manual_seed(0)
+    keep_freed_memory()  # as the training loop does; the peer gains from it too
     model, loss = ours() if name == "synthformer" else peer(name.split("-")[1])
     optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-4, fused=True)
     times = []
