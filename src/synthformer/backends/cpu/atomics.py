@@ -27,23 +27,14 @@ def _update(operation: str) -> Any:
     return update
 
 
-# Both return the value from before.
-atomic_add = _update("add")
-atomic_swap = _update("xchg")
-
-
-@intrinsic
-def atomic_read(_: Any, array: Any, index: Any) -> Any:
+def _read(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         return builder.load_atomic(_cell(context, builder, signature, arguments), "acquire", 8)
 
     return types.int64(array, types.intp), emit
 
 
-@intrinsic
-def relax(_: Any) -> Any:
-    """Tell the processor that this is a waiting loop."""
-
+def _relax(_: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         if "sse2" in FEATURES:
             kind = ir.FunctionType(ir.VoidType(), [])
@@ -52,3 +43,10 @@ def relax(_: Any) -> Any:
             )
 
     return types.void(), emit
+
+
+# The first two return the value from before.
+atomic_add = _update("add")
+atomic_swap = _update("xchg")
+atomic_read: Any = intrinsic(_read)
+relax: Any = intrinsic(_relax)  # tells the processor that this is a waiting loop

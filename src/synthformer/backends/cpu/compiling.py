@@ -9,7 +9,8 @@ import numba
 import xxhash
 from numba.core.codegen import get_host_cpu_features
 
-_features = numba.config.CPU_FEATURES  # NUMBA_CPU_FEATURES, which holds kernels to a subset
+# NUMBA_CPU_FEATURES holds the kernels to a subset of what the processor has.
+_features = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 FEATURES = frozenset(
     feature[1:]
     for feature in (get_host_cpu_features() if _features is None else _features).split(",")
@@ -20,14 +21,15 @@ SOURCE_DIGEST = xxhash.xxh3_64_hexdigest(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 )
 
-_OPTIONS = {"fastmath": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True}  # wrappers take time to compile
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """An entry point from Python: it releases the GIL, and its machine code is kept on disk."""
     # Numba notices a change only in the entry point's own file. The name covers the others.
     function.__qualname__ += f"_{SOURCE_DIGEST}"
-    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
     with suppress(RuntimeError):  # no folder is writable, as in a read-only container
         compiled.enable_caching()
     return compiled
@@ -35,11 +37,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """A function that only kernels call."""
-    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return numba.njit(function, **_INTERNAL)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A subroutine in an inner loop, where a call would stop vectorisation."""
-    return numba.njit(
-        function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-    )
+    return numba.njit(function, forceinline=True, **_INTERNAL)

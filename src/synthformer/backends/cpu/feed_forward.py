@@ -15,11 +15,16 @@ from synthformer.backends.cpu.product import (
     empty_rows,
     multiply,
     quantise_row,
+    round_up,
     value_at,
 )
 from synthformer.backends.cpu.scalars import gate
 from synthformer.backends.cpu.sharing import Desk, this_thread
+from synthformer.backends.cpu.tile import ROWS
 from synthformer.nn import FeedForward
+
+# The wide sums of more rows than this fall out of the cache, which costs a tenth of the speed.
+_MOST_ROWS = 132
 
 
 class FusedFeedForward(nn.Module):
@@ -38,12 +43,16 @@ class FusedFeedForward(nn.Module):
 def _feed_forward(
     x: Floats, norm: Norm, expand: Weights, project: Weights, step: np.float32, desk: Desk
 ) -> None:
-    expanded = multiply(normalised_rows(x, norm), expand, desk)
     values = np.empty(len(expand.bias), np.float32)
-    hidden = empty_rows(len(x), len(values))
-    for row in range(len(x)):
-        for column in range(len(values)):
-            value = value_at(expanded, row, column)
-            values[column] = gate(value, value)
-        quantise_row(values, hidden, row)
-    add_product(x, multiply(hidden, project, desk), step)
+    blocks = -(-len(x) // _MOST_ROWS)
+    size = round_up(-(-len(x) // blocks), ROWS)
+    for start in range(0, len(x), size):
+        block = x[start : start + size]
+        expanded = multiply(normalised_rows(block, norm), expand, desk)
+        hidden = empty_rows(len(block), len(values))
+        for row in range(len(block)):
+            for column in range(len(values)):
+                value = value_at(expanded, row, column)
+                values[column] = gate(value, value)
+            quantise_row(values, hidden, row)
+        add_product(block, multiply(hidden, project, desk), step)

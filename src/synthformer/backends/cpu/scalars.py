@@ -11,7 +11,9 @@ from numba.extending import intrinsic
 from synthformer.backends.cpu.compiling import inlined
 
 # 2ᶠ for 0 ≤ f < 1, to within 3e-6.
-_C0, _C1, _C2, _C3, _C4 = np.float32([1.0000026, 0.69300383, 0.24144276, 0.052011464, 0.013534167])
+_C0, _C1, _C2, _C3, _C4 = map(
+    np.float32, (1.0000026, 0.69300383, 0.24144276, 0.05201146, 0.01353417)
+)
 
 
 def _extreme(name: str) -> Any:
