@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # The workers fill the cores already, and torch's threads would spin against each other.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 DATA = Path(os.environ.get("SYNTHFORMER_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
