@@ -22,7 +22,7 @@ SOURCE_DIGEST = xxhash.xxh3_64_hexdigest(
 )
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True}  # wrappers take time to compile
+_INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}  # wrappers slow compiling
 
 
 def kernel(function: Callable[..., Any]) -> Any:
