@@ -13,14 +13,14 @@ from torch.nn import functional as F
 
 from synthformer.backends.cpu.compiling import inlined, subroutine
 from synthformer.backends.cpu.product import Floats, Product, aligned_bytes, round_up, value_at
-from synthformer.backends.cpu.scalars import exp, larger
+from synthformer.backends.cpu.scalars import larger
+from synthformer.backends.cpu.softmax import HIDDEN, STRIDE, exponentiate
 from synthformer.backends.cpu.tile import PANEL, ROWS, short_tile
 
 Shorts = NDArray[np.int16]
 Words = NDArray[np.int32]
 
 _FULL_SCALE = np.float32(32760)  # short of the limit, whatever the rounding
-_STRIDE = 64  # softmax rows are padded to this, so that their loops have no scalar tail
 
 
 class Positions(NamedTuple):
@@ -40,7 +40,7 @@ def pack_positions(table: Tensor, heads: int) -> Positions:
     """`table` is (2 · reach, dim). Its ends are padded for the rows and keys that tiles add."""
     reach = len(table) // 2
     table = table.unflatten(1, (heads, -1)).transpose(0, 1)
-    table = F.pad(table, (0, 0, _STRIDE, 2 * _STRIDE))
+    table = F.pad(table, (0, 0, STRIDE, 2 * STRIDE))
     scale = table.abs().amax(2).clamp(min=1e-20) / _dot_range.py_func(table.shape[2])
     words = (table / scale[..., None]).round().to(torch.int16).contiguous().view(torch.int32)
     panels = words.unflatten(1, (-1, PANEL)).transpose(2, 3).contiguous()
@@ -64,7 +64,7 @@ def attend(
 ) -> None:
     """Fill `mixed`, for the utterance at row `start`. `biases` is u, v and zeros, as (3, dim)."""
     (length, dim), heads = mixed.shape, len(positions.panels)
-    width, padded = dim // heads, round_up(length, _STRIDE)
+    width, padded = dim // heads, round_up(length, STRIDE)
     rows, limit, first_column = (start, length), _dot_range(width), np.int64(0)
     by_content = _shorts(queries_and_keys, rows, first_column, biases[0], heads, limit)
     by_position = _shorts(queries_and_keys, rows, first_column, biases[1], heads, limit)
@@ -78,7 +78,7 @@ def attend(
     weights = aligned_bytes(ROWS, 2 * padded).view(np.int16)
     sums = aligned_bytes(ROWS, 4 * round_up(width, PANEL)).view(np.int32)
     logits = aligned_bytes(np.int64(1), 4 * padded).view(np.float32)[0]
-    origin = _STRIDE + positions.reach  # row i meets key j at entry origin − i + j of the table
+    origin = STRIDE + positions.reach  # row i meets key j at entry origin − i + j of the table
     for head in range(heads):
         column, temperature = head * width, np.float32(1 / np.sqrt(width))
         content_scale = by_content.scale[head] * keys.scale[head] * temperature
@@ -97,7 +97,7 @@ def attend(
                     logit = np.float32(relative[row, np.uint64(entry - low * PANEL + key)])
                     logit *= table_scale[np.uint64(entry + key)] * position_scale
                     logit += np.float32(content[row, key]) * content_scale
-                    logits[key] = logit if np.int32(key) < np.int32(length) else np.float32(-1e30)
+                    logits[key] = logit if np.int32(key) < np.int32(length) else HIDDEN
                 _softmax(logits, weights, row)
             _multiply(sums, weights, first_column, first_column, value_panels)
             for row in range(min(ROWS, length - first)):
@@ -184,11 +184,6 @@ def _multiply(sums: Words, left: Shorts, row: int, column: int, panels: Words) -
 @inlined
 def _softmax(logits: Floats, weights: Shorts, row: int) -> None:
     """Weights that sum to `_FULL_SCALE`."""
-    peak, total = np.float32(-1e30), np.float32(0)
-    for key in range(len(logits)):
-        peak = larger(peak, logits[key])
-    for key in range(len(logits)):
-        logits[key] = exp(logits[key] - peak)
-        total += logits[key]
+    total = exponentiate(logits)
     for key in range(len(logits)):
         weights[row, key] = np.int32(logits[key] * (_FULL_SCALE / total) + np.float32(0.5))

@@ -18,17 +18,17 @@ from synthformer.backends.cpu.product import (
     empty_rows,
     multiply,
     quantise_row,
+    quantised_rows,
     round_up,
     value_at,
 )
-from synthformer.backends.cpu.scalars import exp, larger
+from synthformer.backends.cpu.scalars import larger
 from synthformer.backends.cpu.sharing import Desk, this_thread
+from synthformer.backends.cpu.softmax import HIDDEN, STRIDE, exponentiate
 from synthformer.nn import Layout, MixingBranch
 from synthformer.nn.mixers.local import LocalMixer
 
-_STRIDE = 64  # softmax rows are padded to this, so that their loops have no scalar tail
 _BLOCK = 64  # frames that stay in the nearest cache while every pool reads them
-_HIDDEN = np.float32(-1e30)
 
 
 class FusedLocal(nn.Module):
@@ -88,10 +88,7 @@ def _local(
             means = _pool(own, pool_logits, start, head, pools)
             _mix(own, means, slot_logits, start, head, window, before, target)
         start += length
-    rows = empty_rows(len(x), x.shape[1])
-    for row in range(len(x)):
-        quantise_row(mixed[row], rows, row)
-    add_product(x, multiply(rows, output, desk), np.float32(1))
+    add_product(x, multiply(quantised_rows(mixed), output, desk), np.float32(1))
 
 
 @subroutine
@@ -109,7 +106,7 @@ def _rectified_rows(product: Product) -> Rows:
 def _pool(values: Floats, logits: Product, start: int, head: int, pools: int) -> Floats:
     """(pools, width): the weighted means of one head's `values`, which are one utterance's."""
     length = len(values)
-    shares = np.full((pools, round_up(length, _STRIDE)), _HIDDEN, np.float32)
+    shares = np.full((pools, round_up(length, STRIDE)), HIDDEN, np.float32)
     for row in range(length):
         for pool in range(pools):
             shares[pool, row] = value_at(logits, start + row, head * pools + pool)
@@ -136,13 +133,13 @@ def _mix(
     """Fill this head's columns of `mixed` from each frame's window and the pools' `means`."""
     length, width = values.shape
     slots = window + len(means)
-    weights = np.empty(round_up(slots, _STRIDE), np.float32)
+    weights = np.empty(round_up(slots, STRIDE), np.float32)
     sums = np.empty(width, np.float32)
     for row in range(length):
         low, high = max(before - row, 0), min(length + before - row, window)  # the slots inside
         for slot in range(slots):
             weights[slot] = value_at(logits, start + row, head * slots + slot)
-        weights[:low] = weights[high:window] = weights[slots:] = _HIDDEN
+        weights[:low] = weights[high:window] = weights[slots:] = HIDDEN
         _softmax(weights)
         sums[:] = 0
         _add_rows(sums, weights, low, values, row + low - before, high - low)
@@ -169,11 +166,6 @@ def _add_rows(
 
 @inlined
 def _softmax(logits: Floats) -> None:
-    peak, total = _HIDDEN, np.float32(0)
-    for slot in range(len(logits)):
-        peak = larger(peak, logits[slot])
-    for slot in range(len(logits)):
-        logits[slot] = exp(logits[slot] - peak)
-        total += logits[slot]
+    total = exponentiate(logits)
     for slot in range(len(logits)):
         logits[slot] *= np.float32(1) / total

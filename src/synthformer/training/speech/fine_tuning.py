@@ -5,9 +5,9 @@ import logging
 import random
 from dataclasses import replace
 
-import torch
 from torch import nn
 
+from synthformer.checkpoints.skeleton import without_weights
 from synthformer.checkpoints.speech import SpeechCheckpoint
 from synthformer.files import atomic_write
 from synthformer.models.speech import SpeechModel, build_head
@@ -86,7 +86,7 @@ class FineTuningTask(SpeechTask):
 
 
 def _inherit(base: SpeechCheckpoint, recipe: Recipe) -> SpeechModel:
-    with torch.device("meta"):
+    with without_weights():
         model = SpeechModel(recipe.config)
     weights = base.load().state_dict()
     if recipe.has_new_head:
