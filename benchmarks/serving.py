@@ -49,6 +49,12 @@ class Server:
         create = self.client.audio.transcriptions.create
         return create(file=("audio", content), model="gpt-transcribe", **options)
 
+    def live_session(self):
+        direct = {"proxy": None}
+        return self.client.realtime.connect(
+            model="gpt-live-transcribe", websocket_connection_options=direct
+        )
+
     def timed_words(self, content):
         started = time.perf_counter()
         options = {"response_format": "verbose_json", "timestamp_granularities": ["word"]}
@@ -72,7 +78,7 @@ class Server:
 
 
 @contextmanager
-def serving(model):
+def serving(model=DEFAULT_MODEL):
     command = [sys.executable, "-m", "synthformer", "serve", "--port", "0", "--model", str(model)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         with ThreadPoolExecutor(1) as reader:
@@ -82,7 +88,8 @@ def serving(model):
                 yield server
             finally:
                 process.terminate()
-        print(f"exit status {process.wait()}; log: {log.result().strip()}")
+        if process.wait() or "failed" in log.result():
+            raise RuntimeError(f"The server's status is {process.wait()}: {log.result()}")
 
 
 def wav(samples):
@@ -203,9 +210,7 @@ class Mixture:
 
     @contextmanager
     def _speaking(self):
-        with self.server.client.realtime.connect(
-            model="gpt-live-transcribe", websocket_connection_options={"proxy": None}
-        ) as connection:
+        with self.server.live_session() as connection:
             connection.input_audio_buffer.append(audio=base64.b64encode(self.pcm).decode())
             yield connection
 
