@@ -7,14 +7,15 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from safetensors.torch import save_file
 from torch import nn
-from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from synthformer.nn import ConvolutionModule
 from synthformer.training.loop import fit
+from synthformer.training.optimizer import AdamW
 from synthformer.training.run import open_run
 from synthformer.training.settings import Optimization, RunSettings
 from synthformer.training.task import Loss, Task
@@ -72,22 +73,17 @@ def record_gradients(output):
     """Train, and return every step's gradients with the final statistics of BatchNorm."""
     steps = []
 
-    def record(optimizer, args, kwargs):
-        groups = optimizer.param_groups
-        steps.append(torch.cat([p.grad.flatten() for group in groups for p in group["params"]]))
+    def record(optimizer, learning_rate):
+        steps.append(torch.cat([weight.grad.flatten() for weight in optimizer.weights.values()]))
 
-    handle = register_optimizer_step_pre_hook(record)
-    try:
+    with patch.object(AdamW, "step", record):
         task, _ = train(
             output,
             lambda: ToyTask(poisoned={6}),
             steps=6,
             batches_per_step=2,
-            learning_rate=1e-9,
             clip_norm=1e9,
         )
-    finally:
-        handle.remove()
     return {"gradients": torch.stack(steps), **dict(task.model.named_buffers())}
 
 

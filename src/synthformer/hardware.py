@@ -1,4 +1,7 @@
-"""Choose the device, and the arithmetic that it really has."""
+"""Choose the device, the arithmetic that it really has, and each thread's cores."""
+
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import torch
 
@@ -25,3 +28,22 @@ def has_fast_bfloat16(device: torch.device) -> bool:
         return False
     has_instructions = torch.cpu.get_capabilities().get("avx512_bf16", False)
     return bool(has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def thread_pool(workers: int, torch_threads: int) -> ThreadPoolExecutor:
+    """Workers that each give torch this many cores. Every other thread keeps its own count."""
+    callers_threads, all_started = torch.get_num_threads(), Barrier(workers)
+
+    def start(_: int) -> None:
+        torch.get_num_threads()  # takes the default now, or torch would take it at the first use
+        torch.set_num_threads(torch_threads)
+        all_started.wait()
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        list(pool.map(start, range(workers)))
+    except BaseException:  # after Ctrl-C, no worker may wait for one that never starts
+        all_started.abort()
+        raise
+    torch.set_num_threads(callers_threads)  # a worker's count became the default for later threads
+    return pool

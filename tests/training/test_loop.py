@@ -232,6 +232,9 @@ def test_curves_hold_every_step_once_after_a_resumption(tmp_path):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     with pytest.raises(Interrupted):
         train(tmp_path, on_progress=interrupt_at(3), steps=6, validations=2)
+    # Files are read in the order of their names, which tell apart only whole seconds.
+    (first,) = (tmp_path / "training" / "curves" / "train").iterdir()
+    first.rename(first.with_name("events.out.tfevents.0"))
     train(tmp_path, steps=6, validations=2)
     curves = events.EventAccumulator(str(tmp_path / "training" / "curves" / "train")).Reload()
     assert [event.step for event in curves.Scalars("train/loss")] == [1, 2, 3, 4, 5, 6]

@@ -3,10 +3,9 @@
 from os import PathLike
 from pathlib import Path
 
-import torch
-
 from synthformer.checkpoints import folder as model_folder
 from synthformer.checkpoints.hub import fetch
+from synthformer.checkpoints.skeleton import without_weights
 from synthformer.hardware import choose_device
 from synthformer.models.language import LanguageConfig, LanguageModel
 
@@ -17,8 +16,7 @@ def load_language_model(model: str | PathLike[str], device: str = "cpu") -> Lang
         fetch(model, (model_folder.CONFIG,)), "language", LanguageConfig
     )
     folder = fetch(model, (model_folder.CONFIG, model_folder.WEIGHTS))
-    # Not on the meta device: its first use imports the compiler, which takes over a second.
-    with model_folder.reading(folder / model_folder.CONFIG), torch.random.fork_rng([]):
+    with model_folder.reading(folder / model_folder.CONFIG), without_weights():
         skeleton = LanguageModel(config)
     model_folder.assign_weights(skeleton, model_folder.read_weights(folder), folder)
     return skeleton.to(choose_device(device)).eval()

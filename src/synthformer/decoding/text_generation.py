@@ -1,16 +1,15 @@
 """Continue a text with a language model, a byte at a time."""
 
 import codecs
-import math
 from collections.abc import Iterator
 from itertools import chain, islice
 
 import torch
 from torch import Tensor
 
-from synthformer.errors import OptionError
 from synthformer.models.language import LINE_BREAK, LanguageModel, encode
 from synthformer.nn import StreamState
+from synthformer.nn.checks import check_not_negative
 
 
 def generate(
@@ -22,10 +21,7 @@ def generate(
     seed: int | None = None,
 ) -> Iterator[str]:
     """Yield the `length` characters that follow `prompt`. Temperature 0 takes the likeliest."""
-    if length < 0:
-        raise OptionError(f"length={length} must be 0 or more.")
-    if not 0 <= temperature < math.inf:
-        raise OptionError(f"temperature={temperature} must be 0 or more.")
+    check_not_negative(length=length, temperature=temperature)
     generator = torch.Generator()
     generator.manual_seed(generator.seed() if seed is None else seed % 2**64)
     sampled = _sample_bytes(model, encode(prompt), temperature, generator)

@@ -19,6 +19,7 @@ from synthformer.files import atomic_write
 from synthformer.models.language import LanguageModel, encode
 from synthformer.models.mixing_matrices import mixing_matrices
 from synthformer.models.speech import SpeechModel
+from synthformer.nn.checks import check_not_negative
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,8 +64,7 @@ def plot_recording(
     """The matrices for a stretch of a recording."""
     if not SHORTEST_SECONDS <= seconds <= LONGEST_SECONDS:
         raise OptionError(f"seconds={seconds} must be {SHORTEST_SECONDS} to {LONGEST_SECONDS:g}.")
-    if not 0 <= start < float("inf"):
-        raise OptionError(f"start={start} must be 0 or more.")
+    check_not_negative(start=start)
     samples = _read_at_most(Clip(Path(path), start), round(seconds * SAMPLE_RATE))
     if len(samples) < SHORTEST_SECONDS * SAMPLE_RATE:
         raise AudioError(f"{path} has under {SHORTEST_SECONDS} s of audio after {start:g} s.")
@@ -103,7 +103,7 @@ def _draw(
         from matplotlib.colors import PowerNorm
         from matplotlib.figure import Figure
     except ImportError:
-        raise SynthformerError("Plots need matplotlib: install synthformer[plot].") from None
+        raise SynthformerError("Plots need matplotlib: install it with pip.") from None
 
     rows, columns = len(matrices), len(next(iter(matrices.values())))
     # Fixed margins, in inches: a layout engine takes minutes over 24 layers of 8 heads.

@@ -8,8 +8,8 @@ from torch.nn import functional as F
 
 from synthformer.errors import OptionError
 from synthformer.nn import Dropout, FeedForward, MixingBranch, StreamState, build_mixer
-from synthformer.nn.checks import check_divisible, check_length, check_positive
-from synthformer.nn.mixers import needs_max_length
+from synthformer.nn.checks import check_divisible, check_length, check_positive, check_share
+from synthformer.nn.mixers.family import mixture_parts
 
 BYTE_VALUES = 256
 LONGEST_CONTEXT = 4096  # mixing matrices grow with its square
@@ -27,13 +27,12 @@ class LanguageConfig:
     dropout: float = 0.0
 
     def __post_init__(self) -> None:
-        check_positive(dim=self.dim, layers=self.layers, heads=self.heads)
+        check_positive(layers=self.layers)
         if not 2 <= self.context <= LONGEST_CONTEXT:
             raise OptionError(f"context={self.context} must be from 2 to {LONGEST_CONTEXT}.")
-        if not 0 <= self.dropout < 1:
-            raise OptionError(f"dropout={self.dropout} must be from 0 to below 1.")
+        check_share(dropout=self.dropout)
         check_divisible(self.heads, dim=self.dim)
-        needs_max_length(self.mixer)  # refuses an unknown name
+        mixture_parts(self.mixer)  # refuses an unknown name
 
 
 class SynthesizerBlock(nn.Module):

@@ -6,7 +6,7 @@ from synthformer.nn.dropout import Dropout
 from synthformer.nn.feed_forward import FeedForward
 from synthformer.nn.layout import Layout
 from synthformer.nn.linear import Linear
-from synthformer.nn.mixers import MIXERS, Features, Mixer, Scorer, build_mixer, needs_max_length
+from synthformer.nn.mixers import MIXERS, Features, Mixer, Scorer, build_mixer
 from synthformer.nn.state import StreamState
 from synthformer.nn.synthesizer import Synthesizer, SynthesizerLayer
 
@@ -27,5 +27,4 @@ __all__ = [
     "Synthesizer",
     "SynthesizerLayer",
     "build_mixer",
-    "needs_max_length",
 ]

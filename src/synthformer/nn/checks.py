@@ -1,14 +1,28 @@
 """Argument checks whose errors name the argument and its value."""
 
+import math
+
 from torch import Tensor
 
 from synthformer.errors import OptionError
 
 
-def check_positive(**sizes: int | None) -> None:
-    for name, size in sizes.items():
-        if size is not None and size < 1:
-            raise OptionError(f"{name}={size} must be at least 1.")
+def check_positive(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not 0 < value < math.inf:
+            raise OptionError(f"{name}={value} must be a finite number above 0.")
+
+
+def check_not_negative(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 <= value < math.inf:
+            raise OptionError(f"{name}={value} must be a finite number, 0 or more.")
+
+
+def check_share(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 <= value < 1:
+            raise OptionError(f"{name}={value} is a share: from 0 to below 1.")
 
 
 def check_divisible(heads: int, **widths: int) -> None:

@@ -13,12 +13,13 @@ from synthformer.nn.depthwise import depthwise
 from synthformer.nn.dropout import Dropout
 from synthformer.nn.layout import Layout
 from synthformer.nn.linear import Linear
+from synthformer.nn.sequence import SequenceLayer
 from synthformer.nn.state import StreamState, with_context
 
 NormKind = Literal["batch", "layer"]
 
 
-class ConvolutionModule(nn.Module):
+class ConvolutionModule(SequenceLayer):
     """LayerNorm, pointwise, GLU, depthwise, BatchNorm, Swish, pointwise, dropout.
 
     The caller adds the residual. An even kernel sees one frame more ahead than behind.
@@ -34,13 +35,11 @@ class ConvolutionModule(nn.Module):
         norm: NormKind | None = None,
         causal: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(d_model, causal)
         check_positive(d_model=d_model, kernel_size=kernel_size)
         norm = norm or ("layer" if causal else "batch")
         if norm not in ("batch", "layer"):
             raise OptionError(f"norm={norm!r} is neither 'batch' nor 'layer'.")
-        self.dim = d_model
-        self.causal = causal
         self.before = kernel_size - 1 if causal else (kernel_size - 1) // 2
         self.after = kernel_size - 1 - self.before
         self.norm = nn.LayerNorm(d_model)
@@ -52,15 +51,9 @@ class ConvolutionModule(nn.Module):
         self.dropout = Dropout(dropout)
         self.register_load_state_dict_pre_hook(_squeeze_pointwise_weights)
 
-    def forward(
-        self, x: Tensor, mask: Layout | Tensor | None = None, state: StreamState | None = None
-    ) -> Tensor:
-        layout = Layout.of(x, mask, self.dim)
-        layout.check_stream(state, self.causal)
-        if not x.numel():
-            return x.clone()
-        x = self._middle(self.pw_conv1(self.norm(layout.clear(x))), layout, state)
-        return layout.clear(self.dropout(self.pw_conv2(x)))
+    def _transform(self, x: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
+        x = self._middle(self.pw_conv1(self.norm(x)), layout, state)
+        return self.dropout(self.pw_conv2(x))
 
     def _middle(self, x: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
         """GLU, depthwise, norm and Swish."""

@@ -10,7 +10,7 @@ from synthformer.nn.checks import check_divisible, check_frames, check_length, c
 from synthformer.nn.linear import Linear
 from synthformer.nn.mixers.mixer import weigh
 from synthformer.nn.mixers.per_position import PerPositionScorer
-from synthformer.nn.mixers.scorer import leading
+from synthformer.nn.mixers.scorer import leading, random_weight
 from synthformer.nn.mixers.softmax import masked_softmax
 
 NOISE_WIDTH = 2  # dimensions at each end of an embedding
@@ -41,7 +41,7 @@ class SynthesizerLayer(nn.Module):
         self.heads = heads
         width = value_dim // heads
         self.scorer = PerPositionScorer(dim, heads, max_length, max_values, rank)
-        self.value_weight = nn.Parameter(torch.randn(heads, width, width) * width**-0.5)
+        self.value_weight = random_weight(heads, width, width, std=width**-0.5)
         self.output = Linear(value_dim, value_dim)
 
     def forward(self, x: Tensor, values: Tensor, mask: Tensor | None = None) -> Tensor:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import xxhash
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -17,10 +16,12 @@ from synthformer.checkpoints.language import save_language_model
 from synthformer.decoding.text_scoring import byte_log_probabilities
 from synthformer.errors import DataError
 from synthformer.models.language import LINE_BREAK, LanguageConfig, LanguageModel, encode
+from synthformer.nn.checks import check_positive
+from synthformer.training.digests import digest
 from synthformer.training.loop import fit
 from synthformer.training.progress import OnProgress, Summary
 from synthformer.training.run import open_run
-from synthformer.training.settings import Optimization, RunSettings, require_positive
+from synthformer.training.settings import Optimization, RunSettings
 from synthformer.training.task import Loss, Task
 
 OPTIMIZATION = Optimization(learning_rate=3e-3, warmup=0.05, weight_decay=0.1, validations=10)
@@ -58,7 +59,7 @@ def train_language_model(
     """
     if batch_size is None:
         batch_size = max(1, BATCH_BYTES // config.context)
-    require_positive(batch_size=batch_size)
+    check_positive(batch_size=batch_size)
     for name, content in (("training", text), ("validation", valid)):
         if content is not None and (not content or content.isspace()):
             raise DataError(f"The {name} text is empty.")
@@ -71,8 +72,8 @@ def train_language_model(
     identity = {
         **asdict(config),
         "batch_size": batch_size,
-        "text": xxhash.xxh64_hexdigest(data),
-        "validation text": xxhash.xxh64_hexdigest(b"".join(held_out)),
+        "text": digest([data]),
+        "validation text": digest(held_out),
     }
     with open_run(output, identity, settings, started) as run:
         task = NextByteTask(LanguageModel(config), data, held_out, batch_size, settings.seed)

@@ -3,13 +3,13 @@
 import logging
 import math
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict
 
 import torch
 
 from synthformer.errors import OptionError, SynthformerError
+from synthformer.hardware import thread_pool
 from synthformer.training.checkpoint import Position, load_checkpoint, save_checkpoint
 from synthformer.training.heap import keep_freed_memory
 from synthformer.training.progress import OnProgress, Progress, Summary, curves
@@ -21,7 +21,6 @@ from synthformer.training.task import Task
 logger = logging.getLogger(__name__)
 
 MOST_SKIPS_IN_A_ROW = 20
-CHECKPOINT_SHARE = 0.05  # of the time, at most
 VALIDATION_SHARE = 0.1  # of a time budget, at most, besides the first and last validations
 EXIT_SECONDS = 3.0  # kept back for the interpreter to start and stop
 EXIT_SHARE = 0.05  # of a short budget, at most
@@ -61,7 +60,7 @@ class _Loop:
         self.position = self._restore()
         self.skips_in_a_row = 0
         self.validated_at = -math.inf
-        self.checkpoint_due = run.seconds + run.settings.checkpoint_seconds
+        self.checkpoint_due = run.next_checkpoint()
 
     def train(self, on_progress: OnProgress | None) -> Summary:
         position = self.position
@@ -71,7 +70,8 @@ class _Loop:
                 folder = self.run.workspace / CURVES / self.stage
                 listeners.append(stack.enter_context(curves(folder, position.step + 1)))
                 listeners += [on_progress] if on_progress else []
-            loader = stack.enter_context(_start_loader())
+            # One core: a second OpenMP team would slow every operation of a step.
+            loader = stack.enter_context(thread_pool(workers=1, torch_threads=1))
             upcoming = loader.submit(self.stepper.load, position.step)
             while position.fraction < 1:
                 began = time.monotonic()
@@ -106,7 +106,6 @@ class _Loop:
     def _finish_step(self, result: StepResult, seconds: float) -> dict[str, float]:
         position = self.position
         position.step += 1
-        position.count += result.count
         position.step_seconds += seconds
         self._count_skip(result)
         fraction = self._fraction_after(seconds)
@@ -162,7 +161,7 @@ class _Loop:
         with torch.no_grad():
             scores = self.task.validate()
             best = self.run.recall(f"{self.stage}/best")
-            if _first(scores) <= (_first(best["scores"]) if best else math.inf):
+            if _deciding_score(scores) <= (_deciding_score(best["scores"]) if best else math.inf):
                 self.task.export(self.run.output)
                 best = {"step": self.position.step, "scores": scores}
                 self.run.remember(**{f"{self.stage}/best": best})
@@ -173,12 +172,10 @@ class _Loop:
 
     def _save(self) -> None:
         began = self.run.seconds
-        optimizer = self.stepper.optimizer if self.position.fraction < 1 else None
-        save_checkpoint(self.path, self.position, self.task.model, optimizer)
+        save_checkpoint(self.path, self.position, self.task.model, self.stepper.optimizer)
         seconds = self.run.seconds - began
         self.run.remember(checkpoint_seconds=seconds)
-        pause = self.run.settings.checkpoint_seconds
-        self.checkpoint_due = self.run.seconds + max(pause, seconds / CHECKPOINT_SHARE)
+        self.checkpoint_due = self.run.next_checkpoint(seconds)
 
     def _summarise(self) -> Summary:
         position = self.position
@@ -187,24 +184,8 @@ class _Loop:
         if best is None and self.run.processes.is_first:
             raise SynthformerError("No validation gave a finite score, so no model was written.")
         best = best or {"step": position.step, "scores": {}}
-        return Summary(
-            steps=position.step,
-            skipped_steps=position.skipped_steps,
-            best_step=best["step"],
-            scores=best["scores"],
-            count=position.count,
-            step_seconds=position.step_seconds,
-        )
+        return Summary(position.step, position.skipped_steps, best["step"], best["scores"])
 
 
-def _start_loader() -> ThreadPoolExecutor:
-    """A thread that uses one core: a second OpenMP team would slow every operation of a step."""
-    loader, threads = ThreadPoolExecutor(1), torch.get_num_threads()
-    loader.submit(torch.get_num_threads)  # takes the default now, or torch would at the first use
-    loader.submit(torch.set_num_threads, 1).result()
-    torch.set_num_threads(threads)  # the loader's count became the default for later threads
-    return loader
-
-
-def _first(scores: dict[str, float]) -> float:
+def _deciding_score(scores: dict[str, float]) -> float:
     return next(iter(scores.values()), 0.0)

@@ -26,8 +26,6 @@ class Summary:
     skipped_steps: int  # whose loss or gradient was not finite
     best_step: int
     scores: dict[str, float]  # of the model that was kept
-    count: float  # of the terms of the loss: tokens, for a language model
-    step_seconds: float  # spent on steps, without validation and saving
 
 
 OnProgress = Callable[[Progress], None]
@@ -39,7 +37,7 @@ def curves(folder: Path, first_step: int) -> Iterator[OnProgress]:
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
-        logger.info("No training curves are written: install synthformer[train] for them.")
+        logger.info("No training curves are written: install tensorboard for them.")
         yield lambda progress: None
         return
 

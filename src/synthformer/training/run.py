@@ -13,10 +13,11 @@ from filelock import FileLock, Timeout
 from synthformer.errors import OptionError
 from synthformer.files import atomic_write
 from synthformer.hardware import choose_device, has_fast_bfloat16
+from synthformer.training.checkpoint import FORMAT_VERSION, check_version
 from synthformer.training.processes import Processes, join_processes
 from synthformer.training.settings import RunSettings
 
-FORMAT_VERSION = 1
+CHECKPOINT_SHARE = 0.05  # of the time, at most
 WORKSPACE = "training"
 RECORD = "run.json"
 LOCK = "run.lock"
@@ -55,6 +56,11 @@ class Run:
         """Time until this share of the budget is spent; infinite where there is no budget."""
         minutes = self.settings.max_minutes
         return float("inf") if minutes is None else 60 * minutes * until - self.seconds
+
+    def next_checkpoint(self, saving_seconds: float = 0.0) -> float:
+        """The value of `seconds` at which to save again, after a save that took this long."""
+        pause = max(self.settings.checkpoint_seconds, saving_seconds / CHECKPOINT_SHARE)
+        return self.seconds + pause
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.uses_bfloat16)
@@ -162,8 +168,7 @@ def _read_record(path: Path) -> dict[str, Any]:
         version = record["format_version"]
     except (ValueError, KeyError, TypeError) as error:
         raise OptionError(f"{path} is no record of a run. Choose another output folder.") from error
-    if version != FORMAT_VERSION:
-        raise OptionError(f"{path} has format {version}; this release resumes {FORMAT_VERSION}.")
+    check_version(path, version)
     return record
 
 

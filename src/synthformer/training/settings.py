@@ -1,9 +1,9 @@
 """How long, where and how hard to train."""
 
-import math
 from dataclasses import dataclass
 
 from synthformer.errors import OptionError
+from synthformer.nn.checks import check_not_negative, check_positive, check_share
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 
@@ -17,14 +17,12 @@ class RunSettings:
     checkpoint_seconds: float = 30.0  # stretched where saving would take over 5% of the time
 
     def __post_init__(self) -> None:
-        if self.max_minutes is not None:
-            require_positive(max_minutes=self.max_minutes)
+        check_positive(max_minutes=self.max_minutes)
+        check_not_negative(checkpoint_seconds=self.checkpoint_seconds)
         if self.precision not in PRECISIONS:
             raise OptionError(f"precision={self.precision!r} is none of {', '.join(PRECISIONS)}.")
         if not 0 <= self.seed < 2**32:
             raise OptionError(f"seed={self.seed} must be from 0 to {2**32 - 1}.")
-        if not self.checkpoint_seconds >= 0:
-            raise OptionError(f"checkpoint_seconds={self.checkpoint_seconds} must be 0 or more.")
 
 
 @dataclass(frozen=True)
@@ -41,18 +39,15 @@ class Optimization:
     validations: int = 8  # evenly spaced, the last at the end
 
     def __post_init__(self) -> None:
-        if self.steps is not None:
-            require_positive(steps=self.steps)
-        require_positive(
+        check_positive(
+            steps=self.steps,
             learning_rate=self.learning_rate,
             clip_norm=self.clip_norm,
             batches_per_step=self.batches_per_step,
             validations=self.validations,
         )
-        if not 0 <= self.warmup < 1:
-            raise OptionError(f"warmup={self.warmup} is a share of training: from 0 to below 1.")
-        if not 0 <= self.weight_decay < math.inf:
-            raise OptionError(f"weight_decay={self.weight_decay} must be 0 or more.")
+        check_share(warmup=self.warmup)
+        check_not_negative(weight_decay=self.weight_decay)
         if len(self.betas) != 2 or not all(0 <= beta < 1 for beta in self.betas):
             raise OptionError(f"betas={self.betas} must be two numbers from 0 to below 1.")
 
@@ -60,9 +55,3 @@ class Optimization:
         if fraction < self.warmup:
             return self.learning_rate * fraction / self.warmup
         return self.learning_rate * (1 - fraction) / (1 - self.warmup)
-
-
-def require_positive(**values: float) -> None:
-    for name, value in values.items():
-        if not 0 < value < math.inf:
-            raise OptionError(f"{name}={value} must be a finite number above 0.")

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from synthformer.nn.batch_norm import MaskedBatchNorm
+from synthformer.training.optimizer import AdamW
 from synthformer.training.processes import SumOverProcesses
 from synthformer.training.run import Run
 from synthformer.training.settings import Optimization
@@ -29,7 +31,6 @@ class Share:
 @dataclass(frozen=True)
 class StepResult:
     loss: float
-    count: float
     gradient_norm: float
     applied: bool
 
@@ -37,14 +38,13 @@ class StepResult:
 class Stepper:
     def __init__(self, run: Run, task: Task, optimization: Optimization) -> None:
         self.run, self.task, self.optimization = run, task, optimization
-        self.parameters = [p for p in task.model.parameters() if p.requires_grad]
-        self.optimizer = _build_optimizer(task, optimization)
+        self.optimizer = AdamW(task, optimization)
         self._norms = [
             module
             for module in task.model.modules()
             if getattr(module, "running_mean", None) is not None
         ]
-        self._weight = 1.0
+        self._share_weight = 1.0
         self._objective: nn.Module = _Objective(task)
         if run.processes.count > 1:
             self._objective = DistributedDataParallel(self._objective)
@@ -72,27 +72,27 @@ class Stepper:
 
         # DDP has averaged over processes the gradients of sums; we want the mean over terms.
         scale = processes.count / count if count else math.nan
-        gradients = [p.grad for p in self.parameters if p.grad is not None]
+        weights = self.optimizer.weights.values()
+        gradients = [weight.grad for weight in weights if weight.grad is not None]
         norm = nn.utils.get_total_norm(gradients, foreach=True).item() * scale
         applied = math.isfinite(total) and math.isfinite(norm)
         if applied:
             clip = self.optimization.clip_norm
             torch._foreach_mul_(gradients, scale * clip / max(norm, clip))
-            for group in self.optimizer.param_groups:
-                group["lr"] = learning_rate * group["scale"]
-            self.optimizer.step()
+            self.optimizer.step(learning_rate)
         else:
             for buffer, old in zip(statistics, before, strict=True):
                 buffer.copy_(old)
-        self.optimizer.zero_grad()
-        return StepResult(total * scale / processes.count, count, norm, applied)
+        for weight in weights:
+            weight.grad = None
+        return StepResult(total * scale / processes.count, norm, applied)
 
     def _accumulate_gradients(self, shares: Sequence[Share]) -> tuple[float, float]:
         objective = self._objective
         total = count = 0.0
         self._pool_statistics(self.run.processes.count > 1)
         for share in shares:
-            self._weight = share.weight
+            self._share_weight = share.weight
             postpones = isinstance(objective, DistributedDataParallel) and share is not shares[-1]
             with objective.no_sync() if postpones else nullcontext():  # type: ignore[operator]
                 with self.run.autocast():
@@ -106,11 +106,11 @@ class Stepper:
     def _pool_statistics(self, enabled: bool) -> None:
         """Have BatchNorm see the whole batch, wherever its examples are."""
         for norm in self._norms:
-            if hasattr(norm, "pool"):
-                norm.pool = self._sum_over_processes if enabled else None  # type: ignore[assignment]
+            if isinstance(norm, MaskedBatchNorm):
+                norm.pool = self._sum_over_processes if enabled else None
 
     def _sum_over_processes(self, sums: Tensor) -> Tensor:
-        return SumOverProcesses.apply(sums * self._weight)
+        return SumOverProcesses.apply(sums * self._share_weight)
 
     def _seed(self, step: int) -> None:
         """A step's dropout depends on its number alone, so checkpoints hold no generator."""
@@ -128,20 +128,3 @@ class _Objective(nn.Module):
     def forward(self, batch: Any) -> tuple[Tensor, float]:
         loss = self.task.loss(batch)
         return loss.total, float(loss.count)
-
-
-def _build_optimizer(task: Task, optimization: Optimization) -> torch.optim.Optimizer:
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for name, parameter in task.model.named_parameters():
-        if parameter.requires_grad:
-            # Gains and biases do not decay.
-            decay = optimization.weight_decay if parameter.ndim > 1 else 0.0
-            groups.setdefault((task.learning_rate_scale(name), decay), []).append(parameter)
-    return torch.optim.AdamW(
-        [
-            {"params": parameters, "scale": scale, "weight_decay": decay / scale}
-            for (scale, decay), parameters in groups.items()
-        ],
-        betas=optimization.betas,
-        fused=True,
-    )

@@ -25,9 +25,10 @@ from synthformer.training.distillation.packs import read_packs
 THREE = {"mixers": ("attention",) * 3}
 KILLED_RUN = """
 import functools, os, signal, sys
-from synthformer.training.distillation import api, distiller
+from synthformer.training.distillation import api
+from synthformer.training import run
 api.RunSettings = functools.partial(api.RunSettings, checkpoint_seconds=0)
-distiller.CHECKPOINT_SHARE = float("inf")
+run.CHECKPOINT_SHARE = float("inf")
 def kill(progress):
     if (progress.stage, progress.step) == ("layer-2", 5):
         os.kill(os.getpid(), signal.SIGKILL)

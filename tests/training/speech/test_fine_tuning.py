@@ -49,6 +49,12 @@ def test_capitals_and_marks_that_a_vocabulary_lacks_change_nothing(tmp_path):
     assert not changed(plain, fine_tune(tmp_path / "b", base, lambda text: text.upper() + "!"))
 
 
+def test_another_starting_model_of_the_same_name_cannot_resume_a_run(tmp_path):
+    fine_tune(tmp_path, save_tiny_model(tmp_path / "base"))
+    with pytest.raises(OptionError, match="from was"):
+        fine_tune(tmp_path, save_tiny_model(tmp_path / "base", seed=1))
+
+
 def test_letters_that_a_vocabulary_lacks_are_refused(tmp_path):
     with pytest.raises(DataError, match=r"line \d+: .*cannot write '7'.*--new-vocabulary"):
         fine_tune(tmp_path, save_tiny_model(tmp_path / "base"), lambda t: t.replace("low", "7"))

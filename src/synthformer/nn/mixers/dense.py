@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from synthformer.nn.linear import Linear
-from synthformer.nn.mixers.scorer import Features, Scorer, leading, split_heads
+from synthformer.nn.mixers.scorer import Features, Scorer, leading, random_weight, split_heads
 
 
 class DenseScorer(Scorer):
@@ -49,7 +49,7 @@ class HeadLinear(nn.Module):
 
     def __init__(self, heads: int, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(heads, outputs, inputs) * inputs**-0.5)
+        self.weight = random_weight(heads, outputs, inputs, std=inputs**-0.5)
         self.bias = nn.Parameter(torch.zeros(heads, outputs))
 
     def forward(self, x: Tensor, outputs: int | None = None) -> Tensor:

@@ -1,7 +1,7 @@
 """Mixers by name."""
 
 from synthformer.errors import OptionError
-from synthformer.nn.checks import check_divisible, check_positive
+from synthformer.nn.checks import check_divisible, check_not_negative, check_positive
 from synthformer.nn.mixers.attention import AttentionScorer
 from synthformer.nn.mixers.dense import DenseScorer, FactorizedDenseScorer
 from synthformer.nn.mixers.local import LocalMixer, LocalScorer
@@ -37,10 +37,10 @@ def build_mixer(
     window, summary: the frames that `local` sees, and whether it also sees their utterance's mean.
     pools: how many more means `local` sees, each with weights that the frames predict.
     """
-    parts = _split(name)
+    parts = mixture_parts(name)
     check_divisible(heads, dim=dim)
     check_positive(max_length=max_length, hidden_dim=hidden_dim, rank=rank, window=window)
-    if max_length is None and needs_max_length(name):
+    if max_length is None and any(part in BY_POSITION for part in parts):
         raise OptionError(f"mixer {name!r} indexes by position, so it needs max_length.")
     if "local" in parts:
         _check_wider_slots(parts, causal, summary, pools)
@@ -60,12 +60,7 @@ def build_mixer(
     return Mixer(dim, heads, scorers, causal)
 
 
-def needs_max_length(name: str) -> bool:
-    """Whether a mixer indexes by absolute position, and so has a longest input."""
-    return any(part in BY_POSITION for part in _split(name))
-
-
-def _split(name: str) -> list[str]:
+def mixture_parts(name: str) -> list[str]:
     parts = [part.strip() for part in name.split("+")]
     for part in parts:
         if part not in MIXERS:
@@ -78,8 +73,7 @@ def _split(name: str) -> list[str]:
 
 
 def _check_wider_slots(parts: list[str], causal: bool, summary: bool, pools: int) -> None:
-    if pools < 0:
-        raise OptionError(f"pools={pools} must be at least 0.")
+    check_not_negative(pools=pools)
     if pools and causal:
         raise OptionError(f"pools={pools} would see the future: a causal mixer takes summary=True.")
     if (summary or pools) and len(parts) > 1:

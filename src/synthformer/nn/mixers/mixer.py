@@ -11,10 +11,11 @@ from synthformer.nn.layout import Layout, PackedLayout
 from synthformer.nn.linear import Linear
 from synthformer.nn.mixers.scorer import Features, Scorer, join_heads, split_heads
 from synthformer.nn.mixers.softmax import masked_softmax
+from synthformer.nn.sequence import SequenceLayer
 from synthformer.nn.state import StreamState
 
 
-class Mixer(nn.Module):
+class Mixer(SequenceLayer):
     """y = output(softmax(S) · values(x)), a head at a time. The scorers supply S.
 
     Several scorers make a mixture: each head learns a convex sum of their logits.
@@ -23,11 +24,9 @@ class Mixer(nn.Module):
     def __init__(
         self, dim: int, heads: int, scorers: Mapping[str, Scorer], causal: bool = False
     ) -> None:
-        super().__init__()
+        super().__init__(dim, causal)
         check_divisible(heads, dim=dim)
-        self.dim = dim
         self.heads = heads
-        self.causal = causal
         limits = [scorer.max_length for scorer in scorers.values() if scorer.max_length]
         self.max_length = min(limits, default=None)
         self.scorers = nn.ModuleDict(scorers)
@@ -35,15 +34,8 @@ class Mixer(nn.Module):
         self.values = Linear(dim, dim)
         self.output = Linear(dim, dim)
 
-    def forward(
-        self, x: Tensor, mask: Layout | Tensor | None = None, state: StreamState | None = None
-    ) -> Tensor:
-        layout = Layout.of(x, mask, self.dim)
-        layout.check_stream(state, self.causal)
-        if not x.numel():
-            return x.clone()
-        x = layout.clear(x)
-        return layout.clear(self.output(self._mix(x, self.values(x), layout, state)))
+    def _transform(self, x: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
+        return self.output(self._mix(x, self.values(x), layout, state))
 
     def weights(self, x: Tensor, mask: Layout | Tensor | None = None) -> Tensor:
         """(batch, heads, time, time): the share of frame j's value in frame i's output."""

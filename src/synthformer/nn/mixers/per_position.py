@@ -1,10 +1,10 @@
 """The per-position Synthesizer: each position and head has its own two-layer network."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from synthformer.nn.mixers.scorer import Features, Scorer, leading, split_heads
+from synthformer.nn.mixers.scorer import Features, Scorer, leading, random_weight, split_heads
 
 
 class PerPositionScorer(Scorer):
@@ -16,11 +16,9 @@ class PerPositionScorer(Scorer):
         super().__init__()
         self.max_length = max_length
         width = dim // heads
-        self.first = _unit_gain(heads, max_length, width, width)
-        self.second = _unit_gain(heads, max_length, rank or columns, width)
-        self.expansion = (
-            None if rank is None else nn.Parameter(torch.randn(heads, rank, columns) * rank**-0.5)
-        )
+        self.first = random_weight(heads, max_length, width, width, std=width**-0.5)
+        self.second = random_weight(heads, max_length, rank or columns, width, std=width**-0.5)
+        self.expansion = random_weight(heads, rank, columns, std=rank**-0.5) if rank else None
 
     def forward(self, x: Tensor, longest: int, past: int) -> Features:
         return Features(x)
@@ -37,7 +35,3 @@ class PerPositionScorer(Scorer):
             return torch.einsum("bhne,hnme->bhnm", hidden, leading(second, 2, columns))
         factors = torch.einsum("bhne,hnke->bhnk", hidden, second)
         return factors @ leading(self.expansion, 2, columns)
-
-
-def _unit_gain(*shape: int) -> nn.Parameter:
-    return nn.Parameter(torch.randn(shape) * shape[-1] ** -0.5)

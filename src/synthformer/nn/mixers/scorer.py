@@ -26,6 +26,11 @@ class Scorer(nn.Module):
         raise NotImplementedError
 
 
+def random_weight(*shape: int, std: float) -> nn.Parameter:
+    # Through `nn.init`, which a loader can skip.
+    return nn.Parameter(nn.init.normal_(torch.empty(shape), std=std))
+
+
 def split_heads(x: Tensor, heads: int) -> Tensor:
     """(batch, time, heads · width) to (batch, heads, time, width)."""
     return x.unflatten(2, (heads, x.shape[2] // heads)).transpose(1, 2)

@@ -1,6 +1,5 @@
 """From a trained model and unlabelled audio to a student's model folder."""
 
-import hashlib
 import logging
 import time
 from collections.abc import Sequence
@@ -8,8 +7,6 @@ from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Literal
-
-import xxhash
 
 from synthformer.audio.clip import Clip
 from synthformer.backends.backend import build_backend
@@ -19,6 +16,7 @@ from synthformer.errors import OptionError
 from synthformer.models.config import SpeechConfig
 from synthformer.text.data import read_data
 from synthformer.text.error_rates import Errors, word_errors
+from synthformer.training.digests import digest, file_digest
 from synthformer.training.distillation.distiller import SNAPSHOT, Distiller
 from synthformer.training.distillation.sweep import Sweep
 from synthformer.training.progress import OnProgress
@@ -62,8 +60,13 @@ def distill(
     settings = RunSettings(max_minutes, device, precision, seed)
     clips = [row.clip for row in read_data(Path(data), labelled=False, on_bad_row=logger.warning)]
     checkpoint = SpeechCheckpoint.open(model)
-    count = _count(layers, checkpoint.config)
-    identity = {"model": _model_digest(checkpoint), "data": _data_digest(clips), "layers": count}
+    count = _layer_count(layers, checkpoint.config)
+    identity = {
+        "model": file_digest(checkpoint.folder / WEIGHTS),
+        # Names without folders, so that the data may move.
+        "data": digest((c.path.name, c.path.stat().st_size, c.offset, c.duration) for c in clips),
+        "layers": count,
+    }
     with open_run(Path(output), identity, settings, started) as run:
         if run.processes.count > 1:
             raise OptionError("Distillation runs in one process: start it without torchrun.")
@@ -85,10 +88,11 @@ def _distill(
     # In bfloat16, a branch's share of a large residual would be lost to rounding.
     precision = run.settings.precision if run.device.type == "cpu" else "float32"
     sweep = Sweep(build_backend(checkpoint, str(run.device), precision, None))
-    model, tokenizer, config = checkpoint.load(), checkpoint.tokenizer, _shaped(checkpoint.config)
+    model, tokenizer = checkpoint.load(), checkpoint.tokenizer
+    config = _with_local_shape(checkpoint.config)
     distiller = Distiller(run, sweep, model, tokenizer, config, on_progress)
 
-    snapshot, layers = distiller.read(clips, count), _candidates(config)
+    snapshot, layers = distiller.read(clips, count), _attention_layers(config)
     if count < len(layers):
         layers = sorted(distiller.rank(snapshot.packs, layers)[:count])
     distiller.replace(snapshot, layers)
@@ -106,12 +110,12 @@ def _distill(
     return Report(tuple(layers), differences, *minutes)
 
 
-def _candidates(config: SpeechConfig) -> list[int]:
+def _attention_layers(config: SpeechConfig) -> list[int]:
     return [layer for layer, name in enumerate(config.mixers) if "attention" in name]
 
 
-def _count(layers: int | str, config: SpeechConfig) -> int:
-    most = len(_candidates(config))
+def _layer_count(layers: int | str, config: SpeechConfig) -> int:
+    most = len(_attention_layers(config))
     if not most:
         raise OptionError("The model has no attention left to replace.")
     if layers == "all":
@@ -123,7 +127,7 @@ def _count(layers: int | str, config: SpeechConfig) -> int:
     return layers
 
 
-def _shaped(config: SpeechConfig) -> SpeechConfig:
+def _with_local_shape(config: SpeechConfig) -> SpeechConfig:
     """All `local` mixers of a model have one shape, so any that it already has decide."""
     if any("local" in name for name in config.mixers):
         return config
@@ -133,16 +137,3 @@ def _shaped(config: SpeechConfig) -> SpeechConfig:
         local_hidden_dim=min(HIDDEN_DIM, config.dim),
         local_pools=0 if config.causal else POOLS,
     )
-
-
-def _model_digest(checkpoint: SpeechCheckpoint) -> str:
-    with (checkpoint.folder / WEIGHTS).open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
-
-
-def _data_digest(clips: Sequence[Clip]) -> str:
-    """Changes with the data, but not with the folder that it lies in."""
-    rows = [
-        (clip.path.name, clip.path.stat().st_size, clip.offset, clip.duration) for clip in clips
-    ]
-    return xxhash.xxh3_64_hexdigest(repr(rows).encode())

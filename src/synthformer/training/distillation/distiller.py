@@ -16,7 +16,7 @@ from synthformer.training.distillation.packs import read_packs
 from synthformer.training.distillation.refit import refit_output
 from synthformer.training.distillation.snapshot import Snapshot
 from synthformer.training.distillation.sweep import Activations, Sweep
-from synthformer.training.loop import CHECKPOINT_SHARE, EXIT_SECONDS, fit
+from synthformer.training.loop import EXIT_SECONDS, fit
 from synthformer.training.progress import OnProgress
 from synthformer.training.run import Run
 from synthformer.training.settings import Optimization
@@ -92,7 +92,7 @@ class Distiller:
 
     def replace(self, snapshot: Snapshot, layers: Sequence[int]) -> None:
         """From the bottom up, so that each mixer is fitted on the student's own inputs."""
-        due = self.run.seconds + self.run.settings.checkpoint_seconds
+        due = self.run.next_checkpoint()
         for layer in [layer for layer in layers if layer >= snapshot.layer]:
             still_to_fit = len(layers) - len(snapshot.branches)
             blocks = layers[-1] + 1 - snapshot.layer + (REPLACING_COST - 1) * still_to_fit
@@ -102,8 +102,7 @@ class Distiller:
             if self.run.seconds >= due and still_to_fit > 1:
                 began = self.run.seconds
                 snapshot.save(self.run.workspace / SNAPSHOT)
-                pause = (self.run.seconds - began) / CHECKPOINT_SHARE
-                due = self.run.seconds + max(pause, self.run.settings.checkpoint_seconds)
+                due = self.run.next_checkpoint(self.run.seconds - began)
 
     def minutes(self, packs: Sequence[Activations], held_out: bool) -> float:
         frames = sum(pack.frames.shape[1] for pack in packs if pack.held_out == held_out)

@@ -1,21 +1,15 @@
 """How far the sweep has come, in one file, so that a resumed run need not climb again."""
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 
-from synthformer.errors import ModelError
-from synthformer.files import atomic_write
 from synthformer.models.config import SpeechConfig
 from synthformer.nn import Layout, MixingBranch
+from synthformer.training.checkpoint import read_state, write_state
 from synthformer.training.distillation.imitation import build_branch
 from synthformer.training.distillation.sweep import Activations
-
-FORMAT_VERSION = "1"
 
 
 @dataclass
@@ -33,29 +27,17 @@ class Snapshot:
             "branches": list(self.branches),
             "packs": [(pack.layout.lengths, pack.held_out) for pack in self.packs],
         }
-        metadata = {"format_version": FORMAT_VERSION, "contents": json.dumps(contents)}
-        with atomic_write(path) as draft:
-            save_file(
-                {name: value.contiguous() for name, value in tensors.items()}, draft, metadata
-            )
+        write_state(path, contents, tensors)
 
     @classmethod
     def load(cls, path: Path, config: SpeechConfig, device: torch.device) -> "Snapshot":
-        try:
-            with safe_open(path, "pt") as file:
-                metadata = file.metadata() or {}
-                # Copies, since the file will be replaced and the packs written to.
-                tensors = {key: file.get_tensor(key).to(device, copy=True) for key in file.keys()}  # noqa: SIM118
-        except SafetensorError as error:
-            raise ModelError(f"{path} is damaged ({error}). Delete it to go on.") from error
-        if (version := metadata.get("format_version")) != FORMAT_VERSION:
-            raise ModelError(f"{path} has format {version}; this release reads {FORMAT_VERSION}.")
-        contents = json.loads(metadata["contents"])
-        snapshot = cls([], contents["layer"])
-        for number, (lengths, held_out) in enumerate(contents["packs"]):
-            layout = Layout.packed(lengths, device)
-            snapshot.packs.append(Activations(layout, held_out, tensors[f"pack/{number}"]))
-        for layer in contents["branches"]:
-            branch = snapshot.branches[layer] = build_branch(config).to(device)
-            branch.load_state_dict({k: tensors[f"branch/{layer}/{k}"] for k in branch.state_dict()})
+        with read_state(path) as (contents, get_tensor):
+            snapshot = cls([], contents["layer"])
+            for number, (lengths, held_out) in enumerate(contents["packs"]):
+                frames = get_tensor(f"pack/{number}").to(device, copy=True)
+                snapshot.packs.append(Activations(Layout.packed(lengths, device), held_out, frames))
+            for layer in contents["branches"]:
+                branch = snapshot.branches[layer] = build_branch(config).to(device)
+                for name, weight in branch.state_dict(prefix=f"branch/{layer}/").items():
+                    weight.copy_(get_tensor(name))
         return snapshot

@@ -5,7 +5,6 @@ Each block thus runs once on each pack, however many mixers are fitted above it.
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 
 from synthformer.backends.backend import Backend
 from synthformer.decoding.greedy import decode_greedy
+from synthformer.hardware import thread_pool
 from synthformer.nn import ConformerBlock, Layout, MixingBranch
 from synthformer.text.tokenizer import Tokenizer
 from synthformer.training.distillation.packs import Pack
@@ -104,15 +104,8 @@ class Sweep:
     def _map(
         self, run: Callable[[Activations], Result], packs: Iterable[Activations]
     ) -> list[Result]:
-        threads = torch.get_num_threads()
-        with ThreadPoolExecutor(self.backend.workers, initializer=self._start_worker) as pool:
-            results = list(pool.map(run, packs))
-        torch.set_num_threads(threads)  # A worker's count became the default for later threads.
+        with thread_pool(self.backend.workers, self.backend.threads) as pool:
+            results = list(pool.map(torch.no_grad()(run), packs))
         if self.backend.device.type == "cuda":  # Callers time this.
             torch.cuda.synchronize(self.backend.device)
         return results
-
-    def _start_worker(self) -> None:
-        torch.set_grad_enabled(False)
-        torch.get_num_threads()  # takes the default now, or torch would take it at the first use
-        torch.set_num_threads(self.backend.threads)

@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-import xxhash
-
 from synthformer.audio import SAMPLE_RATE
 from synthformer.audio.clip import Clip
 from synthformer.audio.features import HOP
@@ -132,16 +130,6 @@ def hold_out(lines: list[Line]) -> tuple[list[Line], list[Line]]:
     held = set(random.Random(0).sample(range(len(lines)), count))
     kept = [line for index, line in enumerate(lines) if index not in held]
     return kept, [lines[index] for index in sorted(held)]
-
-
-def digest(lines: Sequence[Line]) -> str:
-    """Changes with the data, but not with the folder that it lies in."""
-    state = xxhash.xxh3_64()
-    for line in lines:
-        state.update(
-            repr((line.clip.path.name, line.clip.offset, line.seconds, line.text)).encode()
-        )
-    return state.hexdigest()
 
 
 def _file_seconds(path: Path) -> float | AudioError:

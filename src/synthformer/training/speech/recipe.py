@@ -5,14 +5,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
+from synthformer.checkpoints.folder import WEIGHTS
 from synthformer.checkpoints.speech import SpeechCheckpoint
 from synthformer.errors import OptionError
 from synthformer.models.config import SpeechConfig
 from synthformer.text.tokenizer import Tokenizer
 from synthformer.text.vocabulary import train_tokenizer
-from synthformer.training.speech.corpus import Line, Screening, digest, hold_out
+from synthformer.training.digests import digest, file_digest
+from synthformer.training.speech.corpus import Line, Screening, hold_out
 from synthformer.training.speech.overrides import override, read_toml
 from synthformer.training.speech.settings import (
     PRESETS,
@@ -47,15 +47,20 @@ class Recipe:
     def identity(self) -> dict[str, Any]:
         """What a command must repeat to resume a run."""
         return {
-            "from": self.base and self.base.folder.resolve().name,
+            "from": self.base and file_digest(self.base.folder / WEIGHTS),
             "model": asdict(self.config),
             "batch_seconds": self.settings.data.batch_seconds,
             "augmentation": asdict(self.settings.augmentation),
             "fine_tuning": asdict(self.settings.fine_tuning),
-            "tokenizer": xxhash.xxh3_64_hexdigest(self.tokenizer.serialised.encode()),
-            "training data": digest(self.lines),
-            "validation data": digest(self.valid),
+            "tokenizer": digest(self.tokenizer.pieces),
+            "training data": _data_digest(self.lines),
+            "validation data": _data_digest(self.valid),
         }
+
+
+def _data_digest(lines: list[Line]) -> str:
+    """Names without folders, so that the data may move."""
+    return digest((ln.clip.path.name, ln.clip.offset, ln.seconds, ln.text) for ln in lines)
 
 
 def settle(

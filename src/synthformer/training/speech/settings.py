@@ -1,62 +1,40 @@
 """Every setting of speech training, a class to each table of the TOML file, and the presets."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 from synthformer.errors import OptionError
-from synthformer.models.config import HeadKind, SpeechConfig
-from synthformer.training.settings import Optimization, RunSettings, require_positive
+from synthformer.models.config import SpeechConfig, SpeechShape
+from synthformer.nn.checks import check_not_negative, check_positive, check_share
+from synthformer.training.settings import Optimization, RunSettings
 
-SPEECH_MIXERS = ("attention", "local")  # the others index by position, so they have a last frame
+# The other mixers index by position, so they have a last frame.
+SPEECH_MIXERS = ("attention", "local", "attention+local", "local+attention")
 TDT_DURATIONS = (0, 1, 2, 3, 4)
 
 
-@dataclass(frozen=True)
-class Architecture:
+@dataclass(frozen=True, kw_only=True)
+class Architecture(SpeechShape):
+    """A new model, whose layers are all alike. Its `vocabulary_size` is an upper limit."""
+
     layers: int = 16
-    dim: int = 144
-    heads: int = 4
     mixer: str = "attention"
-    head: HeadKind = "rnnt"
-    vocabulary_size: int = 1024  # at most
-    kernel_size: int = 32
-    convolution: bool = True
-    dropout: float = 0.1
-    normalise_bins: bool = True
-    subsampling: int = 4
-    subsampling_channels: int = 144
-    predictor_dim: int = 320
-    causal: bool = False
 
     def __post_init__(self) -> None:
-        require_positive(**{k: size for k, size in vars(self).items() if type(size) is int})
-        require_share(dropout=self.dropout)
-        if self.dim % self.heads:
-            raise OptionError(f"dim={self.dim} is not divisible by heads={self.heads}.")
-        names = self.mixer.split("+")
-        if not set(names) <= set(SPEECH_MIXERS) or len(set(names)) < len(names):
+        super().__post_init__()
+        check_positive(layers=self.layers)
+        if self.mixer not in SPEECH_MIXERS:
             raise OptionError(
                 f"mixer={self.mixer!r} is none of attention, local and attention+local, "
                 "the mixers that suit speech."
             )
-        self.config(self.vocabulary_size)
 
     def config(self, vocabulary_size: int) -> SpeechConfig:
+        shape = {shared.name: getattr(self, shared.name) for shared in fields(SpeechShape)}
         return SpeechConfig(
-            vocabulary_size=vocabulary_size,
-            dim=self.dim,
-            heads=self.heads,
+            **shape | {"vocabulary_size": vocabulary_size},
             mixers=(self.mixer,) * self.layers,
             feed_forward_dim=4 * self.dim,
-            head=self.head,
-            kernel_size=self.kernel_size,
-            convolution=self.convolution,
-            dropout=self.dropout,
-            normalise_bins=self.normalise_bins,
-            subsampling=self.subsampling,
-            subsampling_channels=self.subsampling_channels,
-            predictor_dim=self.predictor_dim,
             durations=TDT_DURATIONS if self.head == "tdt" else (),
-            causal=self.causal,
         )
 
 
@@ -68,7 +46,7 @@ class DataSettings:
     skip_bad_lines: bool = False
 
     def __post_init__(self) -> None:
-        require_positive(
+        check_positive(
             batch_seconds=self.batch_seconds,
             epochs=self.epochs,
             longest_seconds=self.longest_seconds,
@@ -88,9 +66,9 @@ class Augmentation:
     join_after: int = 500  # batches: a new model finds its alignments on short utterances
 
     def __post_init__(self) -> None:
-        require_share(time_width=self.time_width, join_share=self.join_share)
-        require_positive(join_seconds=self.join_seconds)
-        require_count(**{k: count for k, count in vars(self).items() if type(count) is int})
+        check_share(time_width=self.time_width, join_share=self.join_share)
+        check_positive(join_seconds=self.join_seconds)
+        check_not_negative(**vars(self))
 
 
 @dataclass(frozen=True)
@@ -100,19 +78,7 @@ class FineTuning:
     keep_punctuation: bool = True  # give plain transcripts the model's capitals and punctuation
 
     def __post_init__(self) -> None:
-        require_count(freeze_layers=self.freeze_layers)
-
-
-def require_share(**values: float) -> None:
-    for name, value in values.items():
-        if not 0 <= value < 1:
-            raise OptionError(f"{name}={value} is a share: from 0 to below 1.")
-
-
-def require_count(**values: int) -> None:
-    for name, value in values.items():
-        if value < 0:
-            raise OptionError(f"{name}={value} must be 0 or more.")
+        check_not_negative(freeze_layers=self.freeze_layers)
 
 
 @dataclass(frozen=True)
