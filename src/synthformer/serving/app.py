@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from synthformer.serving import realtime, transcriptions
 from synthformer.serving.access import Access
-from synthformer.serving.errors import ApiError
+from synthformer.serving.failures import error_response
 from synthformer.serving.gate import Gate
 from synthformer.serving.service import LISTED_ALIASES, Service
 
@@ -66,4 +66,4 @@ def _model(name: str) -> dict[str, Any]:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    return ApiError.of(error).to_response()
+    return error_response(error)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from synthformer.serving.errors import ApiError
+from synthformer.serving.errors import ApiError, invalid
 from synthformer.serving.parameters import Hints
 
 Event = dict[str, Any]
@@ -33,8 +33,7 @@ class ClientEvent(BaseModel):
         try:
             return binascii.a2b_base64("".join(self.required("audio").split()), strict_mode=True)
         except ValueError:
-            message = "audio is not base64."
-            raise ApiError(400, message, code="invalid_value", param="audio") from None
+            raise invalid("audio is not base64.", "audio") from None
 
     def required(self, name: str) -> Any:
         if (value := getattr(self, name)) is None:

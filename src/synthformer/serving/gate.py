@@ -4,7 +4,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from synthformer.serving.access import Access
-from synthformer.serving.errors import ApiError
+from synthformer.serving.failures import error_response
 from synthformer.serving.metrics import Metrics
 
 _CLIENT_LEFT = 499
@@ -41,7 +41,7 @@ class Gate:
         except Exception as error:
             if status is not None:
                 raise
-            await ApiError.of(error).to_response()(scope, receive, send_and_note)
+            await error_response(error)(scope, receive, send_and_note)
         finally:
             if scope["path"].startswith("/v1/"):
                 self._metrics.requests.labels(status or _CLIENT_LEFT).inc()

@@ -10,7 +10,7 @@ import av
 from starlette.requests import ClientDisconnect, Request
 
 from synthformer.audio.containers import open_track
-from synthformer.serving.errors import ApiError
+from synthformer.serving.failures import api_error
 from synthformer.serving.limits import Limits
 from synthformer.serving.parameters import Parameters
 from synthformer.serving.service import Service
@@ -64,7 +64,7 @@ class Job:
             self._report(ClientDisconnect())
         except Exception as error:
             # Its traceback would hold the reader's samples until Python next collects cycles.
-            self._report(ApiError.of(error).with_traceback(None))
+            self._report(api_error(error).with_traceback(None))
         else:
             self._service.metrics.seconds.observe(time.monotonic() - started)
             self._report(transcript)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, StringConstraints
 from starlette.datastructures import FormData
 
-from synthformer.serving.errors import ApiError
+from synthformer.serving.errors import invalid
 from synthformer.text.hotwords import LONGEST_PHRASE
 
 MOST_KEYWORDS = 2_000
@@ -50,7 +50,6 @@ class Parameters(Hints):
     def _check_format(self) -> None:
         if "word" in self.timestamp_granularities and self.response_format != "verbose_json":
             message = "Word timestamps need response_format='verbose_json'."
-            raise ApiError(400, message, code="invalid_value", param="timestamp_granularities")
+            raise invalid(message, "timestamp_granularities")
         if self.stream and self.response_format in ("srt", "vtt"):
-            message = f"response_format={self.response_format!r} cannot be streamed."
-            raise ApiError(400, message, code="invalid_value", param="stream")
+            raise invalid(f"response_format={self.response_format!r} cannot be streamed.", "stream")

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from synthformer.serving.errors import ApiError
+from synthformer.serving.errors import invalid
 from synthformer.serving.events import ClientEvent, Event, SessionSettings, event, new_id
+from synthformer.serving.failures import api_error
 from synthformer.serving.service import Service
 from synthformer.serving.turns import TURN_DETECTION, Turns
 
@@ -33,7 +34,7 @@ class Session:
             event_id = request.event_id
             yield from self._handle(request)
         except Exception as cause:
-            error = ApiError.of(cause)
+            error = api_error(cause)
             self.close_code = _CLOSE_CODES.get(error.status)
             yield [event("error", error=error.to_dict() | {"event_id": event_id})]
 
@@ -57,11 +58,11 @@ class Session:
                 self._settings = settings
                 yield [self._described("session.updated")]
             case other:
-                message = (
+                raise invalid(
                     f"This server only transcribes, and has no event {other[:100]!r}. It takes "
-                    "session.update and input_audio_buffer.append, .commit and .clear."
+                    "session.update and input_audio_buffer.append, .commit and .clear.",
+                    "type",
                 )
-                raise ApiError(400, message, code="invalid_value", param="type")
 
     def _append(self, pcm: bytes) -> Iterator[list[Event]]:
         counted = self._turns.seconds

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
 from synthformer.serving.errors import ApiError
+from synthformer.serving.failures import api_error
 from synthformer.serving.job import Job
 from synthformer.serving.limits import Limits
 from synthformer.serving.parameters import MOST_KEYWORDS, Parameters
@@ -84,7 +85,7 @@ async def _events(job: Job, result: list[Word] | Transcript) -> AsyncIterator[st
     except ClientDisconnect:
         return
     except Exception as error:
-        yield _event({"type": "error", "error": ApiError.of(error).to_dict()})
+        yield _event({"type": "error", "error": api_error(error).to_dict()})
 
 
 def _event(event: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from synthformer.audio.pieces import LONG_SILENCE, SILENCE_KEPT
 from synthformer.recognition.recognizer import Recognizer
 from synthformer.recognition.stream import Stream
 from synthformer.recognition.stream_gate import TICK
-from synthformer.serving.errors import ApiError
+from synthformer.serving.errors import ApiError, invalid
 from synthformer.serving.events import LOGPROBS, PROVISIONAL, Event, SessionSettings, event, new_id
 from synthformer.serving.replies import logprobs, spaced, usage
 from synthformer.transcript import Word
@@ -52,7 +52,7 @@ class Turns:
         """New hints wait for the end of a turn that has begun."""
         if self._has_sound and settings.rate != self._settings.rate:
             message = "The rate cannot change during a turn: commit or clear the audio first."
-            raise ApiError(400, message, code="invalid_value", param="audio.input.format.rate")
+            raise invalid(message, "audio.input.format.rate")
         self._open_stream(settings)  # to refuse a bad language now
         self._next_settings = settings
         if not self._has_sound:
