@@ -1,5 +1,6 @@
 """The synthformer command. Each subcommand imports what is slow to load only when it runs."""
 
+import gc
 import io
 import logging
 import signal
@@ -48,6 +49,20 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Bad input is one line on standard error."""
+    if arguments is not None:
+        return _run(arguments)
+    # The process is ours alone. Torch and Numba make many objects that live to its end, and
+    # searching them all for cycles, as they load and again at the exit, takes most of a second.
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 200)
+    status = _run(None)
+    gc.freeze()
+    # Workers finish their step as Python exits. A second Ctrl-C ends that, with no traceback.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return status
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Results are UTF-8 whatever the locale, as JSON and WebVTT require.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -69,10 +84,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         console.drop_unwritable_output()
         return 1
     except (KeyboardInterrupt, typer.Abort):
-        status = _INTERRUPTED
+        return _INTERRUPTED
     finally:
         logger.removeHandler(handler)
-    if status == _INTERRUPTED and arguments is None:
-        # Workers finish their step as Python exits. A second Ctrl-C ends that, with no traceback.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
     return status or 0
