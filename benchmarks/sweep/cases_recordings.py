@@ -24,7 +24,7 @@ SAMPLE = ROOT / "examples" / "sample.flac"
 FORMATS = {
     "WAV": (".wav", 44_100),
     "FLAC": (".flac", 16_000),
-    "MP3": (".mp3", 44_100),
+    "MP3": (".mp3", 48_000),
     "Opus": (".opus", 48_000),
     "AAC in MP4": (".m4a", 44_100),
     "video": (".mp4", 16_000),

@@ -25,6 +25,7 @@ def test_help_lists_the_commands_and_loads_nothing_heavy():
         (["transcibe"], "transcribe"),
         (["transcribe", "a.wav", "--format", "pdf"], "pdf"),
         (["transcribe", "a.wav", "--threads", "0"], "--threads"),
+        (["transcribe", "a.wav", "--beam", "65"], "--beam"),
         (["transcribe", "a.wav", "--lm", "absent"], "absent"),
     ],
 )

@@ -80,6 +80,7 @@ def test_a_terminal_is_left_with_the_final_lines(stream, monkeypatch):
         (b"\0\0\0\x20ftypM4A " + bytes(500), [], "use synthformer transcribe"),
         (bytes(500), ["--sample-rate", "16"], "not a rate"),
         (bytes(500), ["absent.pipe"], "absent.pipe: No such file"),
+        (bytes(500), ["."], ".: Is a directory"),
     ],
 )
 def test_bad_input_is_one_line(stream, content, arguments, message):

@@ -12,6 +12,7 @@ from sounds import voice
 from tiny_models import save_tiny_model
 
 import synthformer
+from synthformer.audio.folders import find_recordings
 from synthformer.cli import main, options
 
 
@@ -47,7 +48,7 @@ def watched(recognizer, tmp_path, monkeypatch):
     for index, name in enumerate("abc"):
         record(f"in/{name}.wav", index)
     watched = Watched(recognizer)
-    monkeypatch.setattr(options, "load_recognizer", lambda *_: watched)
+    monkeypatch.setattr(options.Loading, "load", lambda *_: watched)
     return watched
 
 
@@ -85,7 +86,7 @@ def test_one_file_prints_its_text_and_several_print_a_named_line_each(capsys, te
 
 def test_json_has_a_line_a_file_in_the_order_given(capsys, recognizer):
     names = ["in/c.wav", "./in/a.wav", "in/c.wav"]
-    assert run(" ".join(names) + " --format json") == 0
+    assert run(" ".join(names) + " --format JSON") == 0
     records = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert records == [{"audio_filepath": n, **recognizer.transcribe(n).to_dict()} for n in names]
 
@@ -137,6 +138,8 @@ def test_a_truncated_file_gives_a_result_and_a_warning(capsys):
         ("in -o all.vtt", "needs its own vtt file"),
         ("in/a.wav -o in/../in/a.wav", "never overwritten"),
         ("-o in/a.wav in/b.wav in/c.wav", "never overwritten"),
+        ("in/a.wav -o dictation.001", "never overwritten"),
+        ("in/a.wav --language klingon", "is not one of"),
         ("in/a.wav -o link.txt", "never overwritten"),
         ("in/a.wav --hotwords words.txt -o words.txt", "never overwritten"),
         ("in/a.wav --hotwords absent.txt", "does not exist"),
@@ -145,15 +148,28 @@ def test_a_truncated_file_gives_a_result_and_a_warning(capsys):
     ],
 )
 def test_a_mistake_is_found_before_the_model_loads(capsys, monkeypatch, command, message):
-    monkeypatch.setattr(options, "load_recognizer", None)
+    monkeypatch.setattr(options.Loading, "load", None)
     Path("words.txt").write_text("one\n")
     Path("empty").mkdir()
+    record("dictation.wav", 0).rename("dictation.001")
     Path("link.txt").hardlink_to("in/a.wav")
     before = {path: path.read_bytes() for path in Path().rglob("*.*")}
     assert run(command) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+
+
+@pytest.mark.parametrize(("output", "is_folder"), [("all.tsv", False), ("run-1.2", True)])
+def test_a_new_output_for_several_inputs_is_a_file_if_it_is_named_like_one(output, is_folder):
+    assert run(f"in -o {output}") == 0
+    assert Path(output).is_dir() == is_folder
+
+
+@pytest.mark.skipif(os.name != "posix", reason="makes a named pipe")
+def test_a_named_pipe_in_a_folder_is_not_waited_for():
+    os.mkfifo("in/live.wav")
+    assert [path.name for path in find_recordings(Path("in"))] == ["a.wav", "b.wav", "c.wav"]
 
 
 def test_a_folders_layout_is_kept(text_of):
@@ -201,6 +217,17 @@ def test_ctrl_c_keeps_what_is_finished_and_the_same_command_goes_on(watched, out
     assert sorted(os.listdir("out")) == sorted(os.listdir("whole"))  # noqa: PTH208
 
 
+def test_ctrl_c_does_not_replace_a_whole_output_with_a_part(watched):
+    assert run("in -o all.jsonl") == 0
+    whole = Path("all.jsonl").read_text()
+    watched.interrupt_at = 1
+    assert run("in -o all.jsonl") == 130
+    assert Path("all.jsonl").read_text() == whole
+    watched.interrupt_at = None
+    assert run("in -o all.jsonl") == 0
+    assert (len(watched.audios), Path("all.jsonl").read_text()) == (2, whole)
+
+
 def test_an_interrupted_write_leaves_the_old_result_and_no_draft(monkeypatch):
     assert run("in -o out") == 0
     before = {path: path.read_bytes() for path in Path("out").glob("*.txt")}
@@ -229,7 +256,7 @@ def test_only_what_has_changed_is_done_again(watched, monkeypatch, text_of):
     assert contents("out") == expected
     assert run("in -o out --channels split") == 0
     assert len(watched.audios) == 3
-    monkeypatch.setattr(options, "load_recognizer", None)
+    monkeypatch.setattr(options.Loading, "load", None)
     assert run("in -o out --channels split") == 0
 
 

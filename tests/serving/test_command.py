@@ -63,7 +63,7 @@ def test_what_cannot_work_is_one_line_before_any_model_loads(capsys, monkeypatch
 def test_without_the_extra_the_error_names_it(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "websockets", None)
     assert main(["serve"]) == 1
-    assert "synthformer[serve]" in capsys.readouterr().err
+    assert 'pip install ".[serve]"' in capsys.readouterr().err
 
 
 def test_warming_up_runs_the_model(recognizer, turnstile):

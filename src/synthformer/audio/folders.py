@@ -10,7 +10,7 @@ from synthformer.audio.containers import open_track
 from synthformer.errors import AudioError
 
 # These are taken even when unreadable, so that a damaged one is reported and not passed over.
-MEDIA_SUFFIX = re.compile(
+_MEDIA_SUFFIX = re.compile(
     r"\.(3g[2p]|aac|ac3|aif[cf]?|amr|ape|asf|au|avi|caf|dss|dts|flac|flv|gsm|m2ts|m4[abv]|mk[av]"
     r"|mov|mp[234g]|mpeg|mts|og[agv]|opus|sph|spx|w64|wav|webm|wm[av]|wv)",
     re.IGNORECASE,
@@ -21,7 +21,7 @@ _WEAK_PROBE_SCORE = 25
 
 def find_recordings(folder: Path) -> list[Path]:
     """Audio and video at any depth, with "2" before "10". Hidden files are left out."""
-    return sorted(filter(_is_recording, _visible_files(folder)), key=_natural_order)
+    return sorted(filter(is_recording, _visible_files(folder)), key=_natural_order)
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:
@@ -38,9 +38,10 @@ def _visible_files(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in names if not name.startswith("."))
 
 
-def _is_recording(path: Path) -> bool:
-    if MEDIA_SUFFIX.fullmatch(path.suffix):
-        return True
+def is_recording(path: Path) -> bool:
+    """By its suffix, or else by its content."""
+    if _MEDIA_SUFFIX.fullmatch(path.suffix):
+        return not path.is_fifo()  # opening one waits for a writer
     kind = mimetypes.guess_type(f"file{path.suffix}")[0] or ""
     if kind.startswith("image/") or not path.is_file():
         return False

@@ -2,15 +2,14 @@
 
 import os
 import tempfile
-import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from synthformer.audio.folders import MEDIA_SUFFIX
+from synthformer.audio.folders import is_recording
 from synthformer.cli import console
 from synthformer.cli.ledger import Ledger
 from synthformer.cli.recordings import Recording
+from synthformer.cli.result_names import choose_names
 from synthformer.errors import OptionError
 from synthformer.files import atomic_write
 from synthformer.text.formats import SUFFIXES, Format, render
@@ -30,8 +29,11 @@ class Destination:
     def write(self, recording: Recording, transcript: Transcript) -> None:
         print(self._render(recording, transcript), end="", flush=True)
 
-    def close(self) -> None:
-        """Called however the run ends."""
+    def __enter__(self) -> "Destination":
+        return self
+
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        pass
 
     def _render(self, recording: Recording, transcript: Transcript) -> str:
         content = render(transcript, self._format, recording.name)
@@ -71,7 +73,9 @@ class OneFile(Destination):
             self._ledger.path.touch(0o600)  # it holds the text, and the output may be private
             self._ledger.put(recording, self._results[recording])
 
-    def close(self) -> None:
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        if raised and self._path.is_file():
+            return  # a part of the results must not replace the whole of an earlier run's
         if self._results:
             _save(self._path, "".join(self._results.get(each, "") for each in self._recordings))
         if self._ledger and all(each in self._results for each in self._recordings):
@@ -84,17 +88,15 @@ class Folder(Destination):
     def __init__(
         self, recordings: Sequence[Recording], format: Format, folder: Path, settings: object
     ) -> None:
-        unique = {os.path.realpath(each.name): each for each in reversed(recordings)}
-        recordings = [
-            each
-            for each in dict.fromkeys(recordings)
-            if unique[os.path.realpath(each.name)] == each
-        ]
+        by_file: dict[str, Recording] = {}
+        for recording in recordings:
+            by_file.setdefault(os.path.realpath(recording.name), recording)
+        recordings = list(by_file.values())
         super().__init__(recordings, format, several=False)
         _check_writable(folder)
         self._folder = folder
         self._ledger = Ledger(folder / f"{LEDGER_NAME}-{format}", settings)
-        self._names = dict(self._choose_names(recordings))
+        self._names = dict(choose_names(recordings, folder, SUFFIXES[format], self._ledger))
         self.pending = [each for each in recordings if not self._is_done(each)]
         self.already_done = len(recordings) - len(self.pending)
 
@@ -113,29 +115,6 @@ class Folder(Destination):
         current = self._ledger.is_current(recording)
         return current and os.path.lexists(self._folder / self._names[recording])
 
-    def _choose_names(self, recordings: Sequence[Recording]) -> Iterator[tuple[Recording, str]]:
-        suffix = SUFFIXES[self._format]
-        wishes = {each: [stem + suffix for stem in _stems(each)] for each in recordings}
-        wanted = Counter(key for names in wishes.values() for key in set(map(_folded, names)))
-        taken = set(map(_folded, self._ledger.values()))
-        numbers: Counter[str] = Counter()
-
-        def is_free(name: str, rivals: int) -> bool:
-            unclaimed = wanted[_folded(name)] == rivals and _folded(name) not in taken
-            return unclaimed and not os.path.lexists(self._folder / name)
-
-        for recording, names in wishes.items():
-            name = self._ledger.get(recording)
-            if not (name and name.endswith(suffix) and _stays_inside(name)):
-                name = next((name for name in names if is_free(name, rivals=1)), None)
-                stem = names[0].removesuffix(suffix)
-                while name is None:
-                    numbers[stem] += 1
-                    numbered = f"{stem}-{numbers[stem]}{suffix}"
-                    name = numbered if is_free(numbered, rivals=0) else None
-            taken.add(_folded(name))
-            yield recording, name
-
 
 def choose_destination(
     recordings: Sequence[Recording],
@@ -145,45 +124,27 @@ def choose_destination(
     settings: object,
 ) -> Destination:
     """`several` says that the command line names more than one file, or a folder."""
-    path = None if output in (None, "-", "/dev/stdout") else Path(output or "")
+    path = None if output is None or output in ("-", "/dev/stdout") else Path(output)
+    if output and path and _is_folder(output, several):
+        return Folder(recordings, format or "text", path, settings)
     suffix = path.suffix.lower().replace(".jsonl", ".json") if path else ""
     implied = next((name for name, known in SUFFIXES.items() if known == suffix), None)
-    if path and output and _is_folder(path, output, several and not implied):
-        return Folder(recordings, format or "text", path, settings)
     format = format or implied or "text"
     if format in ("srt", "vtt") and len(recordings) > 1:
-        raise OptionError(
-            f"Each recording needs its own {format} file: add --output with a folder."
-        )
+        raise OptionError(f"Each recording needs its own {format} file: add --output FOLDER/.")
     if path is None:
         return Destination(recordings, format, several)
-    if MEDIA_SUFFIX.fullmatch(path.suffix) or any(each.is_at(path) for each in recordings):
+    if is_recording(path) or any(each.is_at(path) for each in recordings):
         raise OptionError(f"--output {path} names a recording, which is never overwritten.")
     if path.is_dir() or (path.exists() and not os.access(path, os.W_OK)):
         raise OptionError(f"--output {output!r} cannot be written.")
     return OneFile(recordings, format, several, path, (settings, format))
 
 
-def _is_folder(path: Path, written: str, by_default: bool) -> bool:
-    return path.is_dir() or written.endswith(("/", os.sep)) or (by_default and not path.exists())
-
-
-def _stems(recording: Recording) -> list[str]:
-    """For monday/talk.mp3, in order of preference: talk, talk.mp3 and monday-talk."""
-    place = recording.place
-    stems = [place.stem, place.name]
-    if recording.is_file:
-        stems.append(f"{Path(recording.name).absolute().parent.name}-{place.stem}")
-    return [str(place.parent / stem) for stem in stems]
-
-
-def _folded(name: str) -> str:
-    """Names that some file systems take for one."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _stays_inside(name: str) -> bool:
-    return not Path(name).anchor and ".." not in Path(name).parts
+def _is_folder(output: str, several: bool) -> bool:
+    path = Path(output)
+    names_a_file = path.exists() or path.suffix[1:].isalpha()
+    return path.is_dir() or output.endswith(("/", os.sep)) or (several and not names_a_file)
 
 
 def _check_writable(folder: Path) -> None:

@@ -1,10 +1,13 @@
 """Options that several commands share."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from synthformer.decoding import WIDEST_BEAM
+from synthformer.decoding.alphabets import language_code
 from synthformer.text.hotwords import read_hotwords
 
 if TYPE_CHECKING:
@@ -19,52 +22,67 @@ Model = Annotated[
     ),
 ]
 Device = Annotated[str, typer.Option("--device", metavar="NAME", help="auto, cpu or cuda[:N].")]
-Precision = Annotated[
-    Literal["auto", "int8", "float32", "bfloat16"],
-    typer.Option("--precision", help="The arithmetic; auto is the fastest that is accurate."),
-]
-Threads = Annotated[
-    int | None,
-    typer.Option("--threads", metavar="N", min=1, help="Cores to use.  [default: all]"),
-]
-Language = Annotated[
-    str | None,
-    typer.Option(
-        "--language", metavar="CODE", help="Keep to this language's alphabet, such as de."
-    ),
-]
-Hotwords = Annotated[
-    Path | None,
-    typer.Option("--hotwords", metavar="FILE", help="Names and jargon to favour, one a line."),
-]
-Beam = Annotated[
-    int, typer.Option("--beam", metavar="N", min=1, help="Hypotheses to keep; 1 is greedy.")
-]
-LanguageModel = Annotated[
-    Path | None,
-    typer.Option(
-        "--lm",
-        metavar="DIR",
-        exists=True,
-        file_okay=False,
-        help="Rescore with a model from `synthformer lm train`.",
-    ),
-]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
-def load_recognizer(
-    model: str | None, device: str, precision: str, threads: int | None
-) -> "Recognizer":
-    from synthformer import load
+@dataclass(frozen=True)
+class Loading:
+    """Which recognizer to load, and how it runs."""
 
-    named = () if model is None else (model,)
-    return load(*named, device=device, precision=precision, threads=threads)
+    model: Model = None
+    device: Device = "auto"
+    precision: Annotated[
+        Literal["auto", "int8", "float32", "bfloat16"],
+        typer.Option(help="The arithmetic; auto is the fastest that is accurate."),
+    ] = "auto"
+    threads: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Cores to use.  [default: all]")
+    ] = None
+
+    def load(self) -> "Recognizer":
+        from synthformer import load
+
+        named = () if self.model is None else (self.model,)
+        return load(*named, device=self.device, precision=self.precision, threads=self.threads)
 
 
-def decoding(
-    language: str | None, hotwords: Path | None, beam: int, lm: Path | None
-) -> dict[str, Any]:
-    """The recognizer's keyword arguments for these options."""
-    phrases = read_hotwords(hotwords) if hotwords else []
-    return {"language": language, "hotwords": phrases, "beam": beam, "lm": lm}
+@dataclass(frozen=True)
+class Hints:
+    """What a user knows about the speech."""
+
+    language: Annotated[
+        str | None,
+        typer.Option(metavar="CODE", help="Keep to this language's alphabet, such as de."),
+    ] = None
+    hotwords: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Names and jargon to favour, one a line.")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The recognizer's arguments. Call it before loading, so that a mistake shows at once."""
+        return {
+            "language": language_code(self.language) if self.language else None,
+            "hotwords": read_hotwords(self.hotwords) if self.hotwords else [],
+        }
+
+
+@dataclass(frozen=True)
+class Decoding(Hints):
+    """The hints, and the searches that need a whole recording."""
+
+    beam: Annotated[
+        int,
+        typer.Option(metavar="N", min=1, max=WIDEST_BEAM, help="Hypotheses to keep; 1 is greedy."),
+    ] = 1
+    lm: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            help="Rescore with a model from `synthformer lm train`.",
+        ),
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return super().keywords() | {"beam": self.beam, "lm": self.lm}

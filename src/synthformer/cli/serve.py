@@ -1,4 +1,4 @@
-"""synthformer serve."""
+"""`synthformer serve`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,9 +6,12 @@ from typing import Annotated
 import typer
 
 from synthformer.cli import options
+from synthformer.cli.option_groups import with_option_groups
 from synthformer.errors import SynthformerError
+from synthformer.serving.limits import Limits
 
 
+@with_option_groups
 def serve(
     host: Annotated[
         str,
@@ -30,22 +33,20 @@ def serve(
     no_auth: Annotated[
         bool, typer.Option("--no-auth", help="Serve other machines without an API key.")
     ] = False,
-    model: options.Model = None,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
-    threads: options.Threads = None,
     max_upload_mb: Annotated[
-        float, typer.Option("--max-upload-mb", metavar="N", help="The largest upload.")
-    ] = 2048,
+        float, typer.Option(metavar="N", help="The largest upload.")
+    ] = Limits.upload_mb,
     max_hours: Annotated[
-        float, typer.Option("--max-hours", metavar="N", help="The longest recording or stream.")
-    ] = 12,
+        float, typer.Option(metavar="N", help="The longest recording or stream.")
+    ] = Limits.hours,
     max_requests: Annotated[
-        int, typer.Option("--max-requests", metavar="N", help="Uploads in hand at once.")
-    ] = 128,
+        int, typer.Option(metavar="N", help="Uploads in hand at once.")
+    ] = Limits.requests,
     max_streams: Annotated[
-        int, typer.Option("--max-streams", metavar="N", help="Live streams at once.")
-    ] = 64,
+        int, typer.Option(metavar="N", help="Live streams at once.")
+    ] = Limits.streams,
+    *,
+    loading: options.Loading,
 ) -> None:
     """Serve OpenAI's transcription API, live audio and a web page."""
     try:
@@ -53,8 +54,8 @@ def serve(
         import websockets  # noqa: F401
 
         from synthformer.serving.access import Access
-        from synthformer.serving.limits import Limits
 
+        # Checked before the imports that take seconds.
         access = Access(host, api_key.strip() or None, no_auth)
         limits = Limits(max_upload_mb, max_hours, max_requests, max_streams)
 
@@ -62,19 +63,19 @@ def serve(
         from synthformer.serving.service import Service
     except ModuleNotFoundError as error:
         raise SynthformerError(
-            f"The server needs {error.name}: install synthformer[serve]."
+            f'The server needs {error.name}: in a clone, run pip install ".[serve]".'
         ) from None
 
     with listen(host, port) as listener:
-        recognizer = options.load_recognizer(model, device, precision, threads)
+        recognizer = loading.load()
         warm_up(recognizer)
-        Server(Service(recognizer, _public_name(model), limits), access).run([listener])
+        Server(Service(recognizer, _public_name(loading.model), limits), access).run([listener])
 
 
 def _public_name(model: str | None) -> str:
     """Clients learn a folder's name, but not where it is."""
     from synthformer.recognition.loading import DEFAULT_MODEL
 
-    if model and (folder := Path(model).expanduser()).is_dir():
+    if model and (folder := Path(model)).is_dir():
         return folder.resolve().name
     return model or DEFAULT_MODEL

@@ -7,14 +7,15 @@ from typing import Annotated, Literal
 import typer
 
 from synthformer.cli import options
+from synthformer.cli.option_groups import with_option_groups
 from synthformer.errors import AudioError
 
 
+@with_option_groups
 def stream(
     source: Annotated[
         str, typer.Argument(metavar="PIPE|-", help="A named pipe or a file; - is standard input.")
     ] = "-",
-    model: options.Model = None,
     format: Annotated[
         Literal["text", "json"],
         typer.Option("--format", "-f", help="json gives a line to each change, with word times."),
@@ -25,34 +26,29 @@ def stream(
             "--sample-rate", metavar="HZ", help="Of bare 16-bit mono samples.  [default: 16000]"
         ),
     ] = None,
-    language: options.Language = None,
-    hotwords: options.Hotwords = None,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
-    threads: options.Threads = None,
+    *,
+    hints: options.Hints,
+    loading: options.Loading,
 ) -> None:
     """Transcribe a pipe as it arrives: WAV, Ogg, MP3 and the like, or bare 16-bit samples."""
     from synthformer.audio.samples import check_sample_rate
     from synthformer.cli.stream_backlog import Backlog
     from synthformer.cli.stream_display import choose_display
-    from synthformer.text.hotwords import read_hotwords
 
     if sample_rate is not None:
         check_sample_rate(sample_rate)
     if source == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise AudioError("Nothing is piped in: try arecord -f S16_LE -r 16000 | synthformer stream")
-    phrases = read_hotwords(hotwords) if hotwords else []
+    keywords = hints.keywords()
     backlog = Backlog(source, sample_rate)
-    recognizer = options.load_recognizer(model, device, precision, threads)
+    recognizer = loading.load()
     with closing(choose_display(format)) as display, backlog.ending_on_signals():
-        live = recognizer.stream(
-            language=language, hotwords=phrases, provisional=display.shows_provisional
-        )
+        live = recognizer.stream(provisional=display.shows_provisional, **keywords)
         shown = 0
         for samples in backlog:
             update = live.feed(samples)
             display.show(update.final, update.provisional, update.silent)
             shown += len(update.final)
-        display.show(live.finish().words[shown:], (), True)
+        display.show(live.finish().words[shown:], provisional=(), silent=True)
     if backlog.error:
         raise backlog.error

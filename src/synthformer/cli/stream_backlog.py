@@ -1,13 +1,12 @@
 """Keep reading a pipe while the model loads or works: a recorder drops what it cannot write."""
 
-import os
 import signal
 import sys
 import threading
-from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from io import FileIO
+from queue import Empty, Queue
 
 import numpy as np
 
@@ -15,8 +14,8 @@ from synthformer.audio import SAMPLE_RATE
 from synthformer.audio.pipes import read_pipe
 from synthformer.audio.samples import Samples
 
-_MOST_HELD = 10 * 60 * SAMPLE_RATE
-_MOST_TAKEN = 10 * SAMPLE_RATE
+_BLOCKS_A_SECOND = 50
+_MOST_HELD, _MOST_TAKEN = 600 * _BLOCKS_A_SECOND, 10 * _BLOCKS_A_SECOND
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -25,32 +24,19 @@ class Backlog:
 
     def __init__(self, source: str, sample_rate: int | None) -> None:
         self.error: Exception | None = None  # what ended the audio early
-        self._blocks: deque[Samples] = deque()
-        self._held = 0
+        self._blocks: Queue[Samples] = Queue(_MOST_HELD)
         self._has_ended = False
-        self._changed = threading.Condition()
-        # A bare descriptor: Python cannot exit while a thread waits inside a buffered file.
-        flags = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-        descriptor = os.dup(sys.stdin.fileno()) if source == "-" else os.open(source, flags)
+        # Unbuffered: Python cannot exit while a thread waits inside a buffered file.
+        file = FileIO(sys.stdin.fileno(), closefd=False) if source == "-" else FileIO(source)
         name = "Standard input" if source == "-" else source
-        threading.Thread(
-            target=self._read, args=(descriptor, name, sample_rate), daemon=True
-        ).start()
+        threading.Thread(target=self._read, args=(file, name, sample_rate), daemon=True).start()
 
     def __iter__(self) -> Iterator[Samples]:
-        while True:
-            with self._changed:
-                # The timeout is for a signal, whose handler must not wait for a lock.
-                while not (self._blocks or self._has_ended):
-                    self._changed.wait(0.1)
-                taken, stop = [], max(self._held - _MOST_TAKEN, 0)
-                while self._blocks and self._held >= stop:
-                    taken.append(self._blocks.popleft())
-                    self._held -= len(taken[-1])
-                self._changed.notify()
-            if not taken:
-                return
-            yield np.concatenate(taken)
+        while not (self._has_ended and self._blocks.empty()):
+            with suppress(Empty):
+                first = self._blocks.get(timeout=0.1)  # and then look again for the end
+                waiting = min(self._blocks.qsize(), _MOST_TAKEN)
+                yield np.concatenate([first, *(self._blocks.get() for _ in range(waiting))])
 
     @contextmanager
     def ending_on_signals(self) -> Iterator[None]:
@@ -72,18 +58,16 @@ class Backlog:
         finally:
             restore()
 
-    def _read(self, descriptor: int, name: str, sample_rate: int | None) -> None:
+    def _read(self, file: FileIO, name: str, sample_rate: int | None) -> None:
+        size = SAMPLE_RATE // _BLOCKS_A_SECOND
         try:
-            for block in read_pipe(partial(os.read, descriptor), name, sample_rate):
-                with self._changed:
-                    self._changed.wait_for(lambda: self._held < _MOST_HELD)
-                    if self._has_ended:
-                        break
-                    self._blocks.append(block)
-                    self._held += len(block)
-                    self._changed.notify()
+            for samples in read_pipe(file.read, name, sample_rate):
+                if self._has_ended:
+                    break
+                for start in range(0, len(samples), size):
+                    self._blocks.put(samples[start : start + size])
         except Exception as error:
             self.error = error
         finally:
+            file.close()
             self._has_ended = True
-            os.close(descriptor)

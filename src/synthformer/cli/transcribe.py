@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from synthformer.cli import console, options
+from synthformer.cli.option_groups import with_option_groups
 from synthformer.errors import AudioError, OptionError, SynthformerError
 from synthformer.text.formats import Format
 
@@ -17,15 +18,17 @@ if TYPE_CHECKING:
     from synthformer.recognition.recognizer import Recognizer
 
 
+@with_option_groups
 def transcribe(
     inputs: Annotated[
         list[str],
         typer.Argument(metavar="FILE|DIR|-", help="Audio or video; - is standard input."),
     ],
-    model: options.Model = None,
     format: Annotated[
         Format | None,
-        typer.Option("--format", "-f", help="[default: as the output's name ends, or text]"),
+        typer.Option(
+            "--format", "-f", case_sensitive=False, help="[default: by --output, or text]"
+        ),
     ] = None,
     output: Annotated[
         str | None,
@@ -40,38 +43,36 @@ def transcribe(
         Literal["mix", "split"],
         typer.Option("--channels", help="split takes each channel for a speaker."),
     ] = "mix",
-    language: options.Language = None,
-    hotwords: options.Hotwords = None,
-    beam: options.Beam = 1,
-    lm: options.LanguageModel = None,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
-    threads: options.Threads = None,
+    *,
+    decoding: options.Decoding,
+    loading: options.Loading,
 ) -> None:
     """Turn recordings into text, JSON with word times, or subtitles."""
     from synthformer.cli.destinations import choose_destination
     from synthformer.cli.ledger import file_stamp
     from synthformer.cli.recordings import gather
 
-    decoding = options.decoding(language, hotwords, beam, lm) | {"channels": channels}
-    if hotwords and output and Path(output).is_file() and hotwords.samefile(output):
+    keywords = decoding.keywords() | {"channels": channels}
+    if (
+        output
+        and decoding.hotwords
+        and Path(output).exists()
+        and decoding.hotwords.samefile(output)
+    ):
         raise OptionError(f"--output {output} is the hot-word list, which is never overwritten.")
     with console.Failures() as fail:
         recordings = gather(inputs, fail)
         if not recordings:
             return
-        several = [recording.name for recording in recordings] != inputs[:1] or len(inputs) > 1
-        stamps = [file_stamp(Path(folder)) for folder in (model, lm) if folder]
-        settings = (model, precision, decoding, stamps)
-        with closing(
-            choose_destination(recordings, several, output, format, settings)
-        ) as destination:
+        several = len(inputs) > 1 or recordings[0].name != inputs[0]  # or a folder
+        # An earlier run's result stands only if all of these are the same.
+        stamps = [file_stamp(Path(folder)) for folder in (loading.model, decoding.lm) if folder]
+        settings = (loading.model, loading.precision, keywords, stamps)
+        with choose_destination(recordings, several, output, format, settings) as destination:
             if destination.already_done:
                 console.note(f"{destination.already_done} of the recordings are done already.")
-            durations = _check_headers(destination.pending, fail)
-            if durations:
-                recognizer = options.load_recognizer(model, device, precision, threads)
-                _run(recognizer, decoding, durations, destination, fail)
+            if durations := _check_headers(destination.pending, fail):
+                _run(loading.load(), keywords, durations, destination, fail)
 
 
 def _check_headers(
@@ -97,7 +98,7 @@ def _check_headers(
 
 def _run(
     recognizer: "Recognizer",
-    decoding: dict[str, Any],
+    keywords: dict[str, Any],
     durations: list[tuple["Recording", float | None]],
     destination: "Destination",
     fail: Callable[[str], None],
@@ -105,7 +106,7 @@ def _run(
     recordings = [recording for recording, _ in durations]
     with console.ProgressBar("Transcribing", console.total(each for _, each in durations)) as bar:
         audios = (recording.audio for recording in recordings)
-        results = recognizer.transcribe_each(audios, progress=bar.advance, **decoding)
+        results = recognizer.transcribe_each(audios, progress=bar.advance, **keywords)
         with closing(results):
             for recording, result in zip(recordings, results, strict=True):
                 if isinstance(result, SynthformerError):

@@ -1,1 +1,3 @@
 """Searches that turn encoder frames into tokens."""
+
+WIDEST_BEAM = 64

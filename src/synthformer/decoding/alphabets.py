@@ -44,7 +44,10 @@ def language_code(language: str) -> str:
     for code, (name, _) in LANGUAGES.items():
         if typed in (code, name.lower()):
             return code
-    raise OptionError(f"language={language!r} is not one of {', '.join(LANGUAGES)}.")
+    raise OptionError(
+        f"language={language!r} is not one of {', '.join(LANGUAGES)}: "
+        "leave it out for the model to choose."
+    )
 
 
 def foreign_pieces(pieces: Sequence[str], code: str) -> list[int]:

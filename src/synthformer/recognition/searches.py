@@ -13,6 +13,7 @@ from synthformer.backends.backend import Backend
 from synthformer.checkpoints.folder import CONFIG, WEIGHTS
 from synthformer.checkpoints.hub import fetch
 from synthformer.checkpoints.language import load_language_model
+from synthformer.decoding import WIDEST_BEAM
 from synthformer.decoding.alphabets import foreign_pieces, language_code
 from synthformer.decoding.hotwords import HotWords
 from synthformer.decoding.rescoring import Rescorer
@@ -21,7 +22,6 @@ from synthformer.errors import OptionError
 from synthformer.models.language import LanguageModel
 from synthformer.text.tokenizer import Tokenizer
 
-WIDEST_BEAM = 64
 RESCORED_BEAM = 8
 
 
