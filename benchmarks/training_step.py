@@ -90,6 +90,7 @@ def measure(engine, batches):
         with torch.autocast("cpu", enabled=precision == "bfloat16"):
             total = loss(features, targets)
         total.backward()
+        del total  # or its graph would live through the next step, as it does not in training
         optimizer.step()
         optimizer.zero_grad()
         times.append(time.perf_counter() - began)

@@ -38,7 +38,10 @@ def assert_same_in_training_and_eval(ours, theirs, x):
 
 @pytest.mark.parametrize("kernel_size", [1, 2, 3, 9, 31, 32])
 @pytest.mark.parametrize("time", [2, 70])
-def test_it_equals_the_module_built_from_conv1d(kernel_size, time):
+@pytest.mark.parametrize(("toy", "large"), [(10**9, 10**9), (0, 10**9), (0, 0)])
+def test_it_equals_the_module_built_from_conv1d(kernel_size, time, toy, large, monkeypatch):
+    monkeypatch.setattr("synthformer.nn.depthwise.TOY_PRODUCTS", toy)
+    monkeypatch.setattr("synthformer.nn.depthwise.MIN_PRODUCTS", large)
     torch.manual_seed(0)
     x = torch.randn(3, time, DIM, dtype=torch.float64, requires_grad=True)
     ours = ConvolutionModule(DIM, kernel_size, 0).double()

@@ -11,7 +11,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from synthformer.errors import OptionError
 from synthformer.nn import Layout, Mixer, Scorer, StreamState, build_mixer
-from synthformer.nn.mixers import band
 
 WIDTH = DIM // HEADS
 
@@ -175,16 +174,27 @@ def test_a_stream_of_windowed_layers_costs_the_same_however_old(case):
     assert costs[-1] == costs[1]
 
 
-@pytest.mark.parametrize("time", [9, 16, 17, 23, 40])
-@pytest.mark.parametrize("window", [1, 5, 12])
-def test_a_long_band_is_multiplied_piece_by_piece(time, window, monkeypatch):
-    monkeypatch.setattr(band, "PIECE", 8)
-    weights, values = (
-        torch.randn(2, time, HEADS, window),
-        torch.randn(2, time + window - 1, HEADS, 3),
-    )
-    expected = torch.einsum("bthw,bthdw->bthd", weights, values.unfold(1, window, 1))
-    assert_close(band.band_product(weights, values), expected)
+@pytest.mark.parametrize("case", ["attention", "local", "local-even", "local-summary"])
+@pytest.mark.parametrize("lengths", [[65], [64, 33, 0], [3, 50, 50, 1, 70]])
+@both_directions
+def test_a_long_input_gives_one_result_in_pieces_or_whole(case, lengths, causal, monkeypatch):
+    mixer, rows = build(case, causal).double(), utterances(lengths, torch.float64)
+    x, mask = pad([row.requires_grad_() for row in rows])
+
+    def results():
+        outputs = [mixer(x, mask), mixer(torch.cat(rows)[None], Layout.packed(lengths))]
+        if causal:
+            state = StreamState()
+            chunks = zip(x.split(21, 1), mask.split(21, 1), strict=True)
+            outputs += [mixer(chunk, real, state) for chunk, real in chunks]
+        total = sum(output.sin().sum() for output in outputs)
+        return outputs, torch.autograd.grad(total, [*rows, *mixer.parameters()], retain_graph=True)
+
+    whole = results()
+    monkeypatch.setattr("synthformer.nn.mixers.local.PIECE", 8)
+    monkeypatch.setattr("synthformer.nn.mixers.attention.BLOCK_LOGITS", 1)
+    monkeypatch.setattr("synthformer.nn.mixers.attention.FEWEST_BLOCK_ROWS", 6)
+    assert_close(results(), whole)
 
 
 def test_the_fixed_matrix_is_saved_but_not_trained():

@@ -1,5 +1,6 @@
 """Depthwise convolution along time, with channels last."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -10,20 +11,30 @@ from torch.nn import functional as F
 from synthformer.nn.eager import is_eager
 
 BLOCK = 64  # frames a row, in the convolution that gives the taps' gradient
+TOY_PRODUCTS = 2**16  # below this, calling oneDNN costs more than the arithmetic
 MIN_PRODUCTS = 2**19  # below this, a backward pass in Python costs more than it saves
 
 
-def depthwise(x: Tensor, taps: Tensor, bias: Tensor | None, padding: int) -> Tensor:
+def depthwise(x: Tensor, taps: Tensor, bias: Tensor, padding: int) -> Tensor:
     """y[t] = Σ_k taps[:, 0, k] · x[t + k − padding] + bias, with zeros beyond both ends."""
     if not x.is_cpu:
         return _convolve(x, taps, bias, padding)
+    convolve: Callable[..., Tensor] = _convolve
+    if is_eager(x, taps):
+        products = x.numel() * taps.shape[2]
+        if products >= MIN_PRODUCTS and torch.is_grad_enabled():
+            convolve = _Depthwise.apply
+        elif products < TOY_PRODUCTS:
+            convolve = _sum_windows
     # Never bfloat16: with long taps, oneDNN hangs on some counts of channels and threads.
     wide = torch.promote_types(x.dtype, torch.float32)
-    operands = x.to(wide), taps.to(wide), None if bias is None else bias.to(wide)
-    large = is_eager(x, taps) and x.numel() * taps.shape[2] >= MIN_PRODUCTS
-    convolve = _Depthwise.apply if large and torch.is_grad_enabled() else _convolve
     with _full_precision():
-        return convolve(*operands, padding).to(x.dtype)
+        return convolve(x.to(wide), taps.to(wide), bias.to(wide), padding).to(x.dtype)
+
+
+def _sum_windows(x: Tensor, taps: Tensor, bias: Tensor, padding: int) -> Tensor:
+    windows = F.pad(x, (0, 0, padding, padding)).unfold(1, taps.shape[2], 1)
+    return (windows * taps[:, 0]).sum(3) + bias
 
 
 def _full_precision() -> AbstractContextManager[Any]:
@@ -57,7 +68,7 @@ class _Depthwise(torch.autograd.Function):
     """oneDNN has no fast gradient for long taps, so both gradients are forward convolutions."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, taps: Tensor, bias: Tensor | None, padding: int) -> Tensor:
+    def forward(ctx: Any, x: Tensor, taps: Tensor, bias: Tensor, padding: int) -> Tensor:
         ctx.save_for_backward(x, taps)
         ctx.padding = padding
         return _convolve(x, taps, bias, padding).detach()

@@ -76,6 +76,10 @@ class Layout:
         """Zero the padding, whatever it holds."""
         return x if self.mask is None else torch.where(self.mask[..., None], x, 0)
 
+    def between(self, start: int, stop: int) -> "Layout":
+        """The layout of `x[:, start:stop]`."""
+        return Layout(None if self.mask is None else self.mask[:, start:stop])
+
     def longest(self, x: Tensor) -> int:
         return x.shape[1]
 
@@ -135,6 +139,10 @@ class PackedLayout(Layout):
     def check_stream(self, state: StreamState | None, causal: bool) -> None:
         if state is not None:
             raise OptionError("state needs one stream a row, and the layout is packed.")
+
+    def between(self, start: int, stop: int) -> Layout:
+        lengths = self.bounds.clamp(start, stop).diff()
+        return Layout.packed(lengths[lengths > 0].tolist(), self._device)
 
     def longest(self, x: Tensor) -> int:
         return max(self.lengths)

@@ -5,7 +5,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 BLOCK = 32  # rows a matrix product
-PIECE = 2048  # rows at a time, so that the products' operands stay in the CPU's cache
 
 
 def band_product(weights: Tensor, values: Tensor) -> Tensor:
@@ -17,22 +16,6 @@ def band_product(weights: Tensor, values: Tensor) -> Tensor:
     if torch.compiler.is_compiling():  # A compiler fuses this sum, and needs no whole blocks.
         terms = [weights[..., w, None] * values.narrow(1, w, time) for w in range(window)]
         return sum(terms[1:], terms[0])
-    piece = max(PIECE, window)
-    if time <= piece or not values.is_cpu:
-        return _blocked_product(weights, values)
-    # Split, not sliced: each slice's gradient would be as large as the whole.
-    parts = values.split(piece, dim=1)
-    products = []
-    for index, own in enumerate(weights.split(piece, dim=1)):
-        reach = torch.cat(
-            [parts[index], *(p[:, : window - 1] for p in parts[index + 1 : index + 2])], 1
-        )
-        products.append(_blocked_product(own, reach))
-    return torch.cat(products, dim=1)
-
-
-def _blocked_product(weights: Tensor, values: Tensor) -> Tensor:
-    _, time, _, window = weights.shape
     block = min(BLOCK, time)
     spare, span = -time % block, block + window - 1
     # Rows of span + 1 numbers, read back as rows of span, each start one column later.

@@ -2,7 +2,7 @@
 
 from synthformer.errors import OptionError
 from synthformer.nn.checks import check_divisible, check_not_negative, check_positive
-from synthformer.nn.mixers.attention import AttentionScorer
+from synthformer.nn.mixers.attention import AttentionMixer, AttentionScorer
 from synthformer.nn.mixers.dense import DenseScorer, FactorizedDenseScorer
 from synthformer.nn.mixers.local import LocalMixer, LocalScorer
 from synthformer.nn.mixers.mixer import Mixer
@@ -55,8 +55,11 @@ def build_mixer(
         return _position_scorer(part, dim, heads, max_length, hidden_dim, rank)
 
     scorers = {part: scorer(part) for part in parts}
-    if len(parts) == 1 and isinstance(only := scorers[parts[0]], LocalScorer):
-        return LocalMixer(dim, heads, only, causal)
+    match list(scorers.values()):
+        case [AttentionScorer() as only]:
+            return AttentionMixer(dim, heads, only, causal)
+        case [LocalScorer() as only]:
+            return LocalMixer(dim, heads, only, causal)
     return Mixer(dim, heads, scorers, causal)
 
 

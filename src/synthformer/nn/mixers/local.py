@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from synthformer.nn import kernels
+from synthformer.nn.eager import is_eager_cpu
 from synthformer.nn.layout import Layout
 from synthformer.nn.linear import Linear
 from synthformer.nn.mixers.band import band_product, band_to_matrix
@@ -12,6 +13,8 @@ from synthformer.nn.mixers.mixer import Mixer, causal_mask, weigh
 from synthformer.nn.mixers.scorer import Features, Scorer, split_heads
 from synthformer.nn.mixers.softmax import masked_softmax
 from synthformer.nn.state import StreamState, with_context
+
+PIECE = 2048  # frames
 
 
 class LocalScorer(Scorer):
@@ -64,6 +67,24 @@ class LocalMixer(Mixer):
     @property
     def scorer(self) -> LocalScorer:
         return self.scorers["local"]  # type: ignore[return-value]
+
+    def _transform(self, x: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
+        """On the CPU a long input goes in pieces, whose intermediate results stay in the cache."""
+        scorer, transform = self.scorer, super()._transform
+        size = max(PIECE, scorer.window)
+        sees_further = state is not None or scorer.summary or scorer.pools
+        if sees_further or not is_eager_cpu(x) or x.shape[1] <= size:
+            return transform(x, layout, state)
+        # Split, not sliced: each slice's gradient would be as large as the whole.
+        parts, nothing = x.split(size, dim=1), x.new_empty(len(x), 0, self.dim)
+        outputs = []
+        for index, own in enumerate(parts):
+            earlier = parts[index - 1][:, size - scorer.before :] if index else nothing
+            later = parts[index + 1][:, : scorer.after] if own is not parts[-1] else nothing
+            piece, start = torch.cat([earlier, own, later], 1), index * size - earlier.shape[1]
+            output = transform(piece, layout.between(start, start + piece.shape[1]), None)
+            outputs.append(output.narrow(1, earlier.shape[1], own.shape[1]))
+        return torch.cat(outputs, dim=1)
 
     def _mix(self, x: Tensor, values: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
         logits, pooling = self.scorer.predict(x)

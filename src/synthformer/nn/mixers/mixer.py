@@ -1,6 +1,7 @@
 """The mixer interface, and mixing by full matrices of logits."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,15 @@ from synthformer.nn.mixers.scorer import Features, Scorer, join_heads, split_hea
 from synthformer.nn.mixers.softmax import masked_softmax
 from synthformer.nn.sequence import SequenceLayer
 from synthformer.nn.state import StreamState
+
+
+class Group(NamedTuple):
+    """Utterances that are mixed together, one a row."""
+
+    features: list[Features]  # of each scorer
+    time: int
+    past: int  # the frames that a stream has seen already
+    mask: Tensor | None  # (batch, past + time)
 
 
 class Mixer(SequenceLayer):
@@ -50,43 +60,42 @@ class Mixer(SequenceLayer):
         return weights if layout.mask is None else weights * layout.mask[:, None, :, None]
 
     def _matrices(self, x: Tensor, layout: Layout) -> Tensor:
-        self._check_length(x.shape[1])
-        return next(self._group_weights(x, layout, 0, None))
-
-    def _check_length(self, length: int) -> None:
-        if self.max_length is not None:
-            check_length("x", length, "max_length", self.max_length)
+        return self._group_weights(next(self._groups(x, layout, None)))
 
     def _mix(self, x: Tensor, values: Tensor, layout: Layout, state: StreamState | None) -> Tensor:
-        past = 0 if state is None else state.length(self, "values")
-        self._check_length(past + layout.longest(x))
+        groups = list(self._groups(x, layout, state))
         if state is not None:
             values = state.extend(self, "values", values)
-        pairs = zip(
-            self._group_weights(x, layout, past, state), layout.to_groups(values), strict=True
-        )
-        return layout.from_groups([weigh(weights, group) for weights, group in pairs])
+        return layout.from_groups(list(map(self._mix_group, groups, layout.to_groups(values))))
 
-    def _group_weights(
-        self, x: Tensor, layout: Layout, past: int, state: StreamState | None
-    ) -> Iterator[Tensor]:
-        features = [group_features(s, x, layout, past, state) for s in self.scorers.values()]
+    def _mix_group(self, group: Group, values: Tensor) -> Tensor:
+        return weigh(self._group_weights(group), values)
+
+    def _groups(self, x: Tensor, layout: Layout, state: StreamState | None) -> Iterator[Group]:
+        past = 0 if state is None else state.length(self, "values")
+        if self.max_length is not None:
+            check_length("x", past + layout.longest(x), "max_length", self.max_length)
+        features = [_group_features(s, x, layout, past, state) for s in self.scorers.values()]
         masks = self._key_masks(x, layout, past, state)
-        for time, mask, *group in zip(layout.group_widths(x), masks, *features, strict=True):
-            visible = None if mask is None else mask[:, None, None]
-            if self.causal:
-                earlier = causal_mask(time, past, x.device)
-                visible = earlier if visible is None else visible & earlier
-            yield masked_softmax(self._logits(group, time, past), visible)
+        for time, mask, *own in zip(layout.group_widths(x), masks, *features, strict=True):
+            yield Group(own, time, past, mask)
 
-    def _logits(self, features: list[Features], time: int, past: int) -> Tensor:
-        pairs = zip(self.scorers.values(), features, strict=True)
-        parts = [scorer.logits(own, time, past) for scorer, own in pairs]  # type: ignore[operator]
-        if self.mixture is None:
-            return parts[0]
-        shares = self.mixture.softmax(0)[:, :, None, None]
-        terms = [shares[index].to(part.dtype) * part for index, part in enumerate(parts)]
-        return sum(terms[1:], terms[0])
+    def _group_weights(self, group: Group) -> Tensor:
+        pairs = zip(self.scorers.values(), group.features, strict=True)
+        parts = [scorer.logits(own, group.time, group.past) for scorer, own in pairs]  # type: ignore[operator]
+        if self.mixture is not None:
+            shares = self.mixture.softmax(0)[:, :, None, None]
+            parts = [shares[index].to(part.dtype) * part for index, part in enumerate(parts)]
+        return self._softmax(sum(parts[1:], parts[0]), group.mask)
+
+    def _softmax(self, logits: Tensor, mask: Tensor | None) -> Tensor:
+        """In a causal mixer, the last row of `logits` belongs to the frame of its last column."""
+        visible = None if mask is None else mask[:, None, None]
+        if self.causal:
+            rows, columns = logits.shape[-2:]
+            earlier = causal_mask(rows, columns - rows, logits.device)
+            visible = earlier if visible is None else visible & earlier
+        return masked_softmax(logits, visible)
 
     def _key_masks(
         self, x: Tensor, layout: Layout, past: int, state: StreamState | None
@@ -102,7 +111,7 @@ class Mixer(SequenceLayer):
         return [state.extend(self, "mask", layout.labels(x) >= 0)]
 
 
-def group_features(
+def _group_features(
     scorer: nn.Module, x: Tensor, layout: Layout, past: int, state: StreamState | None
 ) -> list[Features]:
     """A scorer's features, computed for all frames at once and then dealt to the groups."""
