@@ -1,5 +1,6 @@
 """The heads that score tokens from encoder frames. The blank is the last token."""
 
+import torch
 from torch import Tensor, nn
 
 from synthformer.nn import Linear
@@ -15,6 +16,20 @@ class CTCHead(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         return self.output(frames)
+
+
+class LSTM(nn.LSTM):
+    """Takes a search's single steps cell by cell: oneDNN would repack the weights for each."""
+
+    def forward(self, x: Tensor, state: LSTMState | None = None) -> tuple[Tensor, LSTMState]:  # type: ignore[override]
+        if state is None or not x.is_cpu or x.shape[1] != 1:
+            return super().forward(x, state)
+        x, hiddens, cells = x[:, 0], [], []
+        for weights, *before in zip(self.all_weights, *state, strict=True):
+            x, cell = torch.lstm_cell(x, before, *weights)
+            hiddens.append(x)
+            cells.append(cell)
+        return x[:, None], (torch.stack(hiddens), torch.stack(cells))
 
 
 class TransducerHead(nn.Module):
@@ -33,7 +48,7 @@ class TransducerHead(nn.Module):
         self.durations = durations
         self.frame_projection = Linear(dim, predictor_dim)
         self.embedding = nn.Embedding(vocabulary_size + 1, predictor_dim, padding_idx=self.blank)
-        self.lstm = nn.LSTM(predictor_dim, predictor_dim, predictor_layers, batch_first=True)
+        self.lstm = LSTM(predictor_dim, predictor_dim, predictor_layers, batch_first=True)
         self.prediction_projection = Linear(predictor_dim, predictor_dim)
         self.output = Linear(predictor_dim, vocabulary_size + 1 + len(durations))
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from synthformer.nn import Linear
+from synthformer.nn.eager import is_eager_cpu
 
 CHUNK_VALUES = 2**21  # of the first convolution's output
 
@@ -76,7 +77,7 @@ class Subsampling(nn.Module):
         x, real = join_with_gaps(features, self.factor)
         # Found on the host: selecting by a mask on a GPU would wait for the count.
         kept = real[:: self.factor].nonzero()[:, 0].to(x.device)
-        convolve = self._convolve_in_chunks if x.is_cpu and self.training else self._convolve
+        convolve = self._convolve_in_chunks if is_eager_cpu(x) else self._convolve
         frames = convolve(x, real.to(x.device)).index_select(0, kept)
         return self.projection(frames.flatten(1))[None]
 
