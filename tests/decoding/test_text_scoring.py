@@ -22,12 +22,13 @@ def plain_log_probability(model, text):
 
 
 @pytest.mark.parametrize(("mixer", "context"), [("dense", 8), ("attention", 5), ("random", 2)])
-def test_a_batch_of_texts_scores_as_each_does_byte_by_byte(mixer, context):
+def test_a_batch_of_texts_scores_as_each_does_byte_by_byte(mixer, context, monkeypatch):
+    monkeypatch.setattr("synthformer.decoding.text_scoring.BATCH_BYTES", 24)
     model, rng = tiny_language_model(mixer, context), random.Random(0)
     texts = ["".join(rng.choices("ab é語🙂\n", k=n)) for n in (9, 0, 30, 1, 4, 2, 3, 0)]
     expected = [plain_log_probability(model, text + "\n") for text in texts]
     assert log_probabilities(model, texts) == pytest.approx(expected, rel=1e-4)
-    assert log_probabilities(model, texts * 40) == pytest.approx(expected * 40, rel=1e-4)
+    assert log_probabilities(model, texts * 3) == pytest.approx(expected * 3, rel=1e-4)
     assert log_probabilities(model, []) == []
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from synthformer.errors import DataError
 from synthformer.models.language import LINE_BREAK, LanguageModel, encode
 
 BATCH_BYTES = 2048  # activations stay in the processor's cache
+POOLED_BATCHES = 16
 UNSCORED = -100
 
 OnBytes = Callable[[int], None]  # told how many more bytes are done
@@ -29,9 +31,7 @@ class TextScore:
     words: int
 
 
-@dataclass(frozen=True, slots=True)
-class _Window:
-    text: int
+class _Window(NamedTuple):
     content: bytes
     first: int  # predictions before this one belong to the previous window
 
@@ -53,37 +53,46 @@ def log_probabilities(model: LanguageModel, texts: Sequence[str]) -> list[float]
     return byte_log_probabilities(model, [encode(text) + LINE_BREAK for text in texts])
 
 
-@torch.inference_mode()
 def byte_log_probabilities(
     model: LanguageModel, texts: Sequence[bytes], on_progress: OnBytes | None = None
 ) -> list[float]:
-    device = model.tokens.weight.device
     totals = [0.0] * len(texts)
-    windows = _windows(model, texts)
-    while batch := list(islice(windows, max(1, BATCH_BYTES // model.config.context))):
-        # The model is causal, so padding on the right needs no mask.
-        inputs = np.zeros((len(batch), max(len(w.content) for w in batch) - 1), np.int64)
-        targets = np.full_like(inputs, UNSCORED)
-        for row, window in enumerate(batch):
-            content = np.frombuffer(window.content, np.uint8)
-            inputs[row, : len(content) - 1] = content[:-1]
-            targets[row, window.first : len(content) - 1] = content[window.first + 1 :]
-        logits = model(torch.from_numpy(inputs).to(device)).float().flatten(0, 1)
-        expected = torch.from_numpy(targets).to(device).flatten()
-        losses = F.cross_entropy(logits, expected, ignore_index=UNSCORED, reduction="none")
-        for window, loss in zip(batch, losses.view(len(batch), -1).sum(1).tolist(), strict=True):
-            totals[window.text] -= loss
+    batch_size = max(1, BATCH_BYTES // model.config.context)
+    upcoming = ((n, window) for n, text in enumerate(texts) for window in _windows(model, text))
+    while pool := list(islice(upcoming, POOLED_BATCHES * batch_size)):
+        # A beam's texts start alike, so they share windows. Like lengths need little padding.
+        distinct = sorted({window for _, window in pool}, key=lambda w: (len(w.content), w))
+        scores: dict[_Window, float] = {}
+        for start in range(0, len(distinct), batch_size):
+            batch = distinct[start : start + batch_size]
+            scores.update(zip(batch, _score_windows(model, batch), strict=True))
+        for number, window in pool:
+            totals[number] += scores[window]
         if on_progress:
-            on_progress(int((targets != UNSCORED).sum()))
+            on_progress(sum(len(window.content) - 1 - window.first for _, window in pool))
     return totals
 
 
-def _windows(model: LanguageModel, texts: Sequence[bytes]) -> Iterator[_Window]:
-    for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
-        data = LINE_BREAK + texts[index]
-        position = 0
-        while position < len(data) - 1:
-            start = model.window_start(position)
-            end = start + model.config.context
-            yield _Window(index, data[start : end + 1], position - start)
-            position = end
+def _windows(model: LanguageModel, text: bytes) -> Iterator[_Window]:
+    data, position = LINE_BREAK + text, 0
+    while position < len(text):
+        start = model.window_start(position)
+        end = start + model.config.context
+        yield _Window(data[start : end + 1], position - start)
+        position = end
+
+
+@torch.inference_mode()
+def _score_windows(model: LanguageModel, windows: Sequence[_Window]) -> list[float]:
+    # The model is causal, so padding on the right needs no mask.
+    inputs = np.zeros((len(windows), max(len(w.content) for w in windows) - 1), np.int64)
+    targets = np.full_like(inputs, UNSCORED)
+    for row, window in enumerate(windows):
+        content = np.frombuffer(window.content, np.uint8)
+        inputs[row, : len(content) - 1] = content[:-1]
+        targets[row, window.first : len(content) - 1] = content[window.first + 1 :]
+    device = model.tokens.weight.device
+    logits = model(torch.from_numpy(inputs).to(device)).float().flatten(0, 1)
+    expected = torch.from_numpy(targets).to(device).flatten()
+    losses = F.cross_entropy(logits, expected, ignore_index=UNSCORED, reduction="none")
+    return losses.view(len(windows), -1).sum(1).neg().tolist()
