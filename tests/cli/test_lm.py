@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 from tiny_language import tiny_language_model
@@ -7,6 +9,7 @@ from tiny_models import save_tiny_model
 from synthformer import lm
 from synthformer.checkpoints.language import save_language_model
 from synthformer.cli import main
+from synthformer.nn import MIXERS
 
 SMALL = ["--dim", "16", "--layers", "1", "--context", "8", "--steps", "4"]
 TEXT = "Où est la bibliothèque ?\nТам.\n" * 30
@@ -32,6 +35,16 @@ def test_train_writes_a_model_and_a_second_command_leaves_it_alone(folder, capsy
     assert main(command) == 0
     assert "already complete" in capsys.readouterr().err
     assert (folder / "new" / "model.safetensors").stat().st_mtime_ns == written
+
+
+def test_no_command_waits_for_the_import_of_the_compiler():
+    train = ["lm", "train", "text.txt", "--output", "new", "--mixer", "+".join(MIXERS), *SMALL]
+    script = (
+        f"import sys; from synthformer.cli import main; assert main({train}) == 0;"
+        "assert main(['lm', 'score', 'text.txt', '--model', 'new']) == 0;"
+        "assert 'torch._dynamo' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

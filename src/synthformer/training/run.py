@@ -62,6 +62,12 @@ class Run:
         pause = max(self.settings.checkpoint_seconds, saving_seconds / CHECKPOINT_SHARE)
         return self.seconds + pause
 
+    def seed_torch(self, seed: int) -> None:
+        """Only the generators in use: `torch.manual_seed` seeds all, and takes a millisecond."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.uses_bfloat16)
 
@@ -120,7 +126,7 @@ def open_run(
         run.require_unchanged("identity", {**identity, **budget})
         gpus = [run.device] if run.device.type == "cuda" else []
         stack.enter_context(torch.random.fork_rng(gpus))
-        torch.manual_seed(settings.seed)
+        run.seed_torch(settings.seed)
         yield run
 
 

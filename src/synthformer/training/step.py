@@ -60,7 +60,9 @@ class Stepper:
 
     def step(self, step: int, shares: Sequence[Share], learning_rate: float) -> StepResult:
         processes = self.run.processes
-        self._seed(step)
+        # A step's dropout depends on its number alone, so checkpoints hold no generator.
+        entropy = np.random.SeedSequence([self.run.settings.seed, step, processes.rank])
+        self.run.seed_torch(int(entropy.generate_state(1)[0]))
         statistics = [buffer for norm in self._norms for buffer in norm.buffers(recurse=False)]
         before = [buffer.clone() for buffer in statistics]
         total, count = self._accumulate_gradients(shares)
@@ -111,11 +113,6 @@ class Stepper:
 
     def _sum_over_processes(self, sums: Tensor) -> Tensor:
         return SumOverProcesses.apply(sums * self._share_weight)
-
-    def _seed(self, step: int) -> None:
-        """A step's dropout depends on its number alone, so checkpoints hold no generator."""
-        entropy = [self.run.settings.seed, step, self.run.processes.rank]
-        torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
 
 class _Objective(nn.Module):
