@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from synthformer.audio import SAMPLE_RATE
@@ -38,8 +39,11 @@ class Activity:
         spectrum = np.fft.rfft(as_steps(samples) * window, norm="ortho")[:, bands[0] : bands[-1]]
         power = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, bands[:-1] - bands[0], axis=1)
         power = running_mean(power.T + _LEAST_POWER, _SMOOTHING_STEPS)  # (bands, steps)
-        floor = _running(np.minimum, power, _FLOOR_STEPS)
+        floor = _neighbours(power, _FLOOR_STEPS).min(-2)
         return cls(10 * np.log10(power.sum(0)), 10 * np.log10((power / floor).max(0)))
+
+    def at(self, steps: slice | NDArray[np.int64]) -> "Activity":
+        return Activity(self.level[steps], self.rise[steps])
 
     @property
     def active(self) -> Flags:
@@ -55,22 +59,13 @@ def as_steps(samples: Samples) -> Samples:
 
 def running_mean(values: NDArray, width: int) -> NDArray:
     """Over an odd `width` of the last axis, centred, and mirrored at the ends."""
-    return _running(np.add, values, width) / width
+    return _neighbours(values, width).sum(-2) / width
 
 
-def _running(combine: np.ufunc, values: NDArray, width: int) -> NDArray:
-    length = values.shape[-1]
-    spans = values[..., np.pad(np.arange(length), width // 2, mode="reflect")]
-    # Each round doubles the spans, and the binary digits of `width` say which ones make it up.
-    result, covered = spans[..., :length], 1
-    for size in (1 << bit for bit in range(1, width.bit_length())):
-        spans = combine(spans[..., : -size // 2], spans[..., size // 2 :])
-        if width & size:
-            result, covered = (
-                combine(result, spans[..., covered : covered + length]),
-                covered + size,
-            )
-    return result
+def _neighbours(values: NDArray, width: int) -> NDArray:
+    """(..., width, length): each row is `values` shifted by one more place."""
+    margins = [(0, 0)] * (values.ndim - 1) + [(width // 2, width // 2)]
+    return sliding_window_view(np.pad(values, margins, mode="reflect"), values.shape[-1], -1)
 
 
 def runs(flags: Flags) -> list[tuple[int, int]]:

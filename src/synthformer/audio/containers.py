@@ -3,7 +3,6 @@
 import io
 import os
 import shutil
-import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,13 +12,11 @@ from typing import IO
 import av
 from av.container import InputContainer
 
+from synthformer.audio.completeness import LARGEST_OGG_PAGE, check_wav, ogg_is_cut_short
 from synthformer.errors import AudioError
 
 Source = str | os.PathLike[str] | IO[bytes]
 
-# A writer that cannot seek back leaves a size at least this large in a WAV header.
-_UNKNOWN_WAV_SIZE = 0x7FFF0000
-_LARGEST_OGG_PAGE = 65_307
 _FIRST_OGG_PAGE = b"OggS\0\2"
 
 
@@ -36,13 +33,13 @@ class Track:
         file.seek(0)
         self._head = file.read(12)
         if self._head.startswith(b"RIFF") and self._head.endswith(b"WAVE"):
-            understated, self.cut_short = _check_wav(file, size)
+            understated, self.cut_short = check_wav(file, size)
             if understated:
                 self._options["ignore_length"] = "1"
             # FFmpeg otherwise spends 20 ms making sure that 16-bit PCM is not something else.
             self._options["max_probe_packets"] = "1"
         elif self._head.startswith(b"OggS"):
-            self.cut_short = _ogg_is_cut_short(file, size)
+            self.cut_short = ogg_is_cut_short(file, size)
         self.container, self.stream = self._open(0)
 
     def reopen(self, position: int = 0) -> None:
@@ -56,7 +53,7 @@ class Track:
         if not self._head.startswith(b"OggS"):
             return False
         self._file.seek(position + 1)
-        found = self._file.read(4 * _LARGEST_OGG_PAGE).find(_FIRST_OGG_PAGE)
+        found = self._file.read(4 * LARGEST_OGG_PAGE).find(_FIRST_OGG_PAGE)
         if found >= 0:
             with suppress(AudioError):
                 self.reopen(position + 1 + found)
@@ -98,12 +95,12 @@ class Track:
             return None
         if stream.duration:
             return float(stream.duration * stream.time_base)
-        try:
+        try:  # Matroska has it in a tag
             hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
         except (KeyError, ValueError):
             # The container's length may be that of a longer video.
-            alone = len(container.streams) == 1 and self.estimated_seconds
-            return alone - self.origin if alone else None
+            seconds = self.estimated_seconds if len(container.streams) == 1 else None
+            return seconds and seconds - self.origin
         return 3600 * hours + 60 * minutes + seconds - self.origin
 
 
@@ -155,34 +152,3 @@ def choose_stream(container: InputContainer, name: str) -> av.AudioStream:
             stream.codec_context.thread_count = 1  # the cores belong to the model
             return stream
     raise AudioError(f"{name} holds audio in a codec that FFmpeg cannot decode.")
-
-
-def _check_wav(file: IO[bytes], size: int) -> tuple[bool, bool]:
-    """Whether the header understates the audio, and whether it overstates it."""
-    while len(header := file.read(8)) == 8:
-        kind, length = struct.unpack("<4sI", header)
-        end = file.tell() + length
-        file.seek(end + length % 2)
-        if kind == b"data":
-            if end > size:
-                return False, length < _UNKNOWN_WAV_SIZE
-            return size - end > 256 and not _is_metadata(file.read(8), size - end), False
-    return False, False
-
-
-def _is_metadata(header: bytes, room: int) -> bool:
-    """Whether the bytes after a WAV's audio start a chunk or a tag, and not more audio."""
-    kind, length = struct.unpack("<4sI", header)
-    is_chunk = kind.replace(b" ", b"").replace(b"_", b"").isalnum() and length <= room
-    return (is_chunk and kind != b"RIFF") or header.startswith((b"ID3", b"APETAGEX"))
-
-
-def _ogg_is_cut_short(file: IO[bytes], size: int) -> bool:
-    """A whole stream ends on a complete page that is marked as its last."""
-    file.seek(max(0, size - _LARGEST_OGG_PAGE))
-    tail = file.read()
-    page = tail[tail.rfind(b"OggS\0") :]
-    if len(page) < 27:
-        return True
-    body = 27 + page[26]
-    return not page[5] & 4 or len(page) < body + sum(page[27:body])

@@ -35,6 +35,21 @@ class Piece:
     activity: Activity
     origins: NDArray[np.int64]  # for each step, its number in the recording
 
+    def part(self, start: int, stop: int | None = None) -> "Piece":
+        """From one step to another."""
+        steps = slice(start, stop)
+        samples = self.samples[start * STEP : None if stop is None else stop * STEP]
+        return Piece(samples, self.activity.at(steps), self.origins[steps])
+
+    def trimmed(self) -> "Piece | None":
+        """Without digital silence at its ends, which would skew the features' normalisation."""
+        sounding = np.flatnonzero(as_steps(self.samples).any(1))
+        return self.part(sounding[0], sounding[-1] + 1) if len(sounding) > 1 else None
+
+    def quietest_pause(self, earliest: int, latest: int) -> int:
+        """The step at which a cut is least likely to fall within a word."""
+        return earliest + int(running_mean(self.activity.level, _PAUSE)[earliest:latest].argmin())
+
     def original_times(self, start: float, end: float) -> tuple[float, float]:
         """Seconds in the piece to seconds in the recording. No word spans a removed silence."""
         middle = min(int((start + end) / 2 * STEPS_A_SECOND), len(self.origins) - 1)
@@ -68,48 +83,38 @@ class Cutter:
         return self._cut(final=True) if self._held_size else []
 
     def _cut(self, final: bool) -> list[Piece]:
-        steps = as_steps(np.concatenate(self._held))
-        activity, spare = Activity.of(steps.ravel()), steps.size - self._held_size
-        fresh = np.arange(len(steps) - len(self._carried_origins)) + self._next_origin
-        origins = np.concatenate([self._carried_origins, fresh])
-        self._next_origin += len(fresh)
+        pieces, rest = [], self._held_without_silences(final)
+        while len(rest.origins) > _LONGEST_WHOLE:
+            cut = rest.quietest_pause(_EARLIEST_CUT, _LATEST_CUT)
+            pieces.append(rest.part(0, cut))
+            rest = rest.part(cut)
+        if final:
+            pieces.append(rest)
+            rest = rest.part(0, 0)
+        self._held, self._held_size = [rest.samples], len(rest.samples)
+        self._carried_origins = rest.origins
+        trimmed = (piece.trimmed() for piece in pieces if piece.activity.active.any())
+        return [piece for piece in trimmed if piece]
 
+    def _held_without_silences(self, final: bool) -> Piece:
+        steps = as_steps(np.concatenate(self._held))
+        fresh = self._next_origin + np.arange(len(steps) - len(self._carried_origins))
+        self._next_origin += len(fresh)
+        origins = np.concatenate([self._carried_origins, fresh])
+        activity = Activity.of(steps.ravel())
         keep = _worth_keeping(activity.active)
         keep[-_UNSETTLED:] |= not final
-        kept, groups = np.flatnonzero(keep), []
-        while len(kept) > _LONGEST_WHOLE:
-            group, kept = np.split(kept, [_best_cut(activity.level[kept])])
-            groups.append(group)
-        if final:
-            groups.append(kept)
-            kept = kept[:0]
-        self._held, self._held_size = [steps[kept].ravel()], len(kept) * STEP
-        self._carried_origins = origins[kept]
-
-        pieces = []
-        sounding = np.any(steps, axis=1)
-        for group in groups:
-            # Digital silence at an end would skew the features' normalisation.
-            inner = np.flatnonzero(sounding[group])
-            if activity.active[group].any() and len(inner) > 1:
-                group = group[inner[0] : inner[-1] + 1]
-                padding = spare if group[-1] == len(steps) - 1 else 0
-                own_samples = steps[group].ravel()[: len(group) * STEP - padding]
-                own_activity = Activity(activity.level[group], activity.rise[group])
-                pieces.append(Piece(own_samples, own_activity, origins[group]))
-        return pieces
+        kept = np.flatnonzero(keep)
+        padding = steps.size - self._held_size if keep[-1] else 0
+        samples = steps[kept].ravel()[: len(kept) * STEP - padding]
+        return Piece(samples, activity.at(kept), origins[kept])
 
 
 def _worth_keeping(active: Flags) -> Flags:
     keep = np.ones_like(active)
     for start, stop in runs(~active):
         if stop - start > LONG_SILENCE:
-            keep[start + SILENCE_KEPT * (start > 0) : stop - SILENCE_KEPT * (stop < len(keep))] = (
-                False
-            )
+            first = start + SILENCE_KEPT if start > 0 else start
+            last = stop - SILENCE_KEPT if stop < len(keep) else stop
+            keep[first:last] = False
     return keep
-
-
-def _best_cut(level: NDArray[np.float32]) -> int:
-    pauses = running_mean(level, _PAUSE)
-    return _EARLIEST_CUT + int(pauses[_EARLIEST_CUT:_LATEST_CUT].argmin())

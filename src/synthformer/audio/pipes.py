@@ -10,8 +10,8 @@ import numpy as np
 
 from synthformer.audio import SAMPLE_RATE
 from synthformer.audio.containers import choose_stream
+from synthformer.audio.packets import samples_of
 from synthformer.audio.samples import Resampler, Samples
-from synthformer.audio.timeline import samples_of
 from synthformer.errors import AudioError
 
 logger = logging.getLogger(__name__)

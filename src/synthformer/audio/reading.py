@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from synthformer.audio import SAMPLE_RATE
 from synthformer.audio.clip import Clip
 from synthformer.audio.containers import Source, Track, open_track
+from synthformer.audio.damage import describe_damage
 from synthformer.audio.samples import Resampler, Samples, as_channels, check_sample_rate
 from synthformer.audio.timeline import RUN_SECONDS, Run, Timeline
 from synthformer.errors import AudioError
@@ -24,9 +25,6 @@ Audio = Source | Clip | ArrayLike
 
 # The resampler's filter sees less than this on either side of a sample.
 _FILTER_SECONDS = 0.05
-# Headers and manifests round lengths, and codecs pad them.
-_LENGTH_TOLERANCE_SECONDS = 0.5
-_MOST_PLACES_NAMED = 5
 
 
 @dataclass
@@ -122,7 +120,7 @@ def _track_blocks(
         raise AudioError(f"{track.name} holds no audio that can be decoded.")
     if offset and timeline.position <= offset:
         raise AudioError(f"{track.name} ends before the offset, {offset:g} s.")
-    warnings.extend(_describe_faults(track, timeline, stop))
+    warnings.extend(describe_damage(track, timeline, stop))
 
 
 def _resampled(runs: Iterator[Run], split: bool) -> Iterator[tuple[int, Samples]]:
@@ -145,31 +143,3 @@ def _resampled(runs: Iterator[Run], split: bool) -> Iterator[tuple[int, Samples]
         tail = resampler.finish()
         yield index, tail
         index += tail.shape[1]
-
-
-def _describe_faults(track: Track, timeline: Timeline, stop: float) -> Iterator[str]:
-    end, promised = timeline.position, track.promised_seconds or 0.0
-    missing = promised > end + _LENGTH_TOLERANCE_SECONDS
-    cut_short = timeline.reached_end and (missing or track.cut_short)
-    # A cut leaves half a packet, which needs no warning of its own.
-    places = [_span(*span) for span in timeline.damage if not (cut_short and span[0] > end - 0.2)]
-    if places:
-        more = len(places) - _MOST_PLACES_NAMED
-        rest = f" and in {more} more places" if more > 0 else ""
-        yield f"The audio is damaged or absent {', '.join(places[:_MOST_PLACES_NAMED])}{rest}."
-    if cut_short:
-        whole = f" of {_clock(promised)}" if missing else ""
-        yield f"The file is incomplete: its audio ends at {_clock(end)}{whole}."
-    elif timeline.reached_end and end + _LENGTH_TOLERANCE_SECONDS < stop < math.inf:
-        yield f"The audio ends at {_clock(end)}, before the clip does at {_clock(stop)}."
-
-
-def _span(start: float, end: float) -> str:
-    first, last = _clock(start), _clock(end)
-    return f"at {first}" if first == last else f"from {first} to {last}"
-
-
-def _clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(10 * seconds), 600)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02}:{tenths / 10:04.1f}"

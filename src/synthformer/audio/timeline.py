@@ -1,4 +1,4 @@
-"""Decode a track past any damage, and lay its audio out in time as a player would."""
+"""Lay a track's audio out in time as a player would, from any point and across any gap."""
 
 import math
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from synthformer.audio.bare_streams import BARE_FORMATS, ByteClock
 from synthformer.audio.containers import Track
+from synthformer.audio.packets import Decoder, samples_of
 from synthformer.audio.samples import HIGHEST_RATE, LOWEST_RATE
 
 RUN_SECONDS = 5
@@ -21,7 +21,6 @@ _JITTER_SECONDS = 0.1
 _MOST_SILENCE_SECONDS = 6 * 3600
 # Lossy decoders need a run-up after a seek before their output is exact.
 _PREROLL_SECONDS = 0.5
-_MOST_ERRORS_IN_A_ROW = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +32,6 @@ class Run:
     start: float
 
 
-def samples_of(frame: av.AudioFrame) -> NDArray[Any]:
-    """(channels, n), in the frame's own type."""
-    samples = frame.to_ndarray()
-    return samples if frame.format.is_planar else samples.reshape(frame.samples, -1).T
-
-
 class Timeline:
     """The runs that cover `start` to `stop`, end to end. The first may begin earlier."""
 
@@ -47,8 +40,7 @@ class Timeline:
         self._origin = track.origin
         self._tick = float(track.stream.time_base)
         self._last_timestamp = (track.estimated_seconds or math.inf) + 1
-        self._is_bare = track.container.format.name in BARE_FORMATS
-        self._lost_seconds = 0.0
+        self._decoder = Decoder(track, self._note_damage, self._follow_next_link)
         self._silence_left = float(_MOST_SILENCE_SECONDS)
         self._fifo = av.AudioFifo()
         self.position = 0.0  # seconds, at the end of what has been decoded
@@ -64,10 +56,10 @@ class Timeline:
             if not LOWEST_RATE <= rate <= HIGHEST_RATE:
                 self._note_damage()
                 continue
-            if self._lost_seconds:
-                lost, self._lost_seconds = self._lost_seconds, 0.0
+            if self._decoder.lost_seconds:
+                lost, self._decoder.lost_seconds = self._decoder.lost_seconds, 0.0
                 yield from self._fill(min(lost, self._silence_left), frame)
-            elif not self._is_bare and frame.pts is not None:
+            elif not self._decoder.is_bare and frame.pts is not None:
                 lag = frame.pts * self._tick - self._origin - self.position
                 if abs(lag) > _JITTER_SECONDS:
                     yield from self._jump(lag, frame)
@@ -114,7 +106,7 @@ class Timeline:
             self.position += count / rate
 
     def _frames_from_start(self) -> Iterator[av.AudioFrame]:
-        frames = self._frames()
+        frames = self._decoder.frames()
         first = next(frames, None)
         if first is None:
             return frames
@@ -137,7 +129,7 @@ class Timeline:
                 self._track.container.seek(timestamp, stream=self._track.stream)
             except (av.FFmpegError, OSError, OverflowError):
                 continue
-            frames = self._frames()
+            frames = self._decoder.frames()
             frame = next(frames, None)
             if frame is None or frame.pts is None or frame.sample_rate != first.sample_rate:
                 continue
@@ -146,7 +138,7 @@ class Timeline:
                 self.position += self._exact_seconds(landed - first_time, first, frame)
                 return chain([frame], frames)
         self._track.reopen()
-        return self._frames()
+        return self._decoder.frames()
 
     def _exact_seconds(self, seconds: float, first: av.AudioFrame, frame: av.AudioFrame) -> float:
         """Matroska rounds to the millisecond, but frames of one size still show the sample."""
@@ -156,40 +148,9 @@ class Timeline:
         exact = (first.samples + count * frame.samples) / frame.sample_rate
         return exact if abs(exact - seconds) < 1.5 * self._tick else seconds
 
-    def _frames(self) -> Iterator[av.AudioFrame]:
-        clock = ByteClock(self._track.stream.codec_context.bit_rate) if self._is_bare else None
-        for packet in self._packets():
-            try:
-                frames = self._track.stream.codec_context.decode(packet)
-            except av.FFmpegError:
-                frames = None
-            if clock and packet is not None and packet.size:
-                if frames:
-                    self._lost_seconds += clock.seconds_lost_before(packet, frames[0])
-                elif clock.is_tag(packet):
-                    continue
-            if frames is None:
-                self._note_damage()
-            else:
-                yield from frames
-
-    def _packets(self) -> Iterator[av.Packet | None]:
-        """The track's packets, and last an empty one that flushes the decoder."""
-        track, errors, byte = self._track, 0, 0
-        while errors < _MOST_ERRORS_IN_A_ROW:
-            try:
-                for packet in track.container.demux(track.stream):
-                    errors, byte = 0, packet.pos or byte
-                    yield packet
-                return
-            except (av.FFmpegError, OSError):
-                errors += 1
-                if errors == 1 and track.open_next_link(byte):
-                    self._tick = float(track.stream.time_base)
-                    self._origin = track.origin - self.position
-                else:
-                    self._note_damage()
-        yield None
+    def _follow_next_link(self) -> None:
+        self._tick = float(self._track.stream.time_base)
+        self._origin = self._track.origin - self.position
 
     def _note_damage(self, seconds: float = 0.0) -> None:
         start, end = self.position, self.position + seconds

@@ -31,9 +31,8 @@ def echoed(samples: Samples) -> Samples:
     response[0] = 1
     size = len(samples) + taps
     fast_size = 1 << size.bit_length()
-    spectrum = np.fft.rfft(_faded(samples, 0.02, 0.02), fast_size) * np.fft.rfft(
-        response, fast_size
-    )
+    faded = _faded(samples, 0.02, 0.02)
+    spectrum = np.fft.rfft(faded, fast_size) * np.fft.rfft(response, fast_size)
     return _in_noise(np.fft.irfft(spectrum)[:size].astype(np.float32), tail_seconds=0, decibels=-45)
 
 

@@ -27,7 +27,7 @@ def transcribe(
     format: Annotated[
         Format | None,
         typer.Option(
-            "--format", "-f", case_sensitive=False, help="[default: by --output, or text]"
+            "--format", "-f", case_sensitive=False, help="[default: as the output ends, or text]"
         ),
     ] = None,
     output: Annotated[
@@ -53,12 +53,8 @@ def transcribe(
     from synthformer.cli.recordings import gather
 
     keywords = decoding.keywords() | {"channels": channels}
-    if (
-        output
-        and decoding.hotwords
-        and Path(output).exists()
-        and decoding.hotwords.samefile(output)
-    ):
+    hotwords = decoding.hotwords
+    if hotwords and output and Path(output).is_file() and hotwords.samefile(output):
         raise OptionError(f"--output {output} is the hot-word list, which is never overwritten.")
     with console.Failures() as fail:
         recordings = gather(inputs, fail)

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from synthformer.decoding.alphabets import language_code
 from synthformer.errors import DataError, SynthformerError
 from synthformer.text.data import Utterance
 from synthformer.text.error_rates import Comparison, Errors, compare, guess_language
@@ -75,9 +76,8 @@ def evaluate(
     """
     started = time.perf_counter()
     heard: list[tuple[Utterance, Transcript]] = []
-    with closing(
-        recognizer.transcribe_each([each.clip for each in utterances], **options)
-    ) as results:
+    results = recognizer.transcribe_each([each.clip for each in utterances], **options)
+    with closing(results):
         for utterance, result in zip(utterances, results, strict=True):
             if not isinstance(result, SynthformerError):
                 heard.append((utterance, result))
@@ -91,7 +91,8 @@ def evaluate(
     if not heard:
         raise DataError("No utterance could be read, so there is nothing to score.")
     unnamed = (each.text or "" for each in utterances if each.language is None)
-    language = (options.get("language") or "")[:2].lower() or guess_language(unnamed)
+    hint = options.get("language")
+    language = language_code(hint) if hint else guess_language(unnamed)
     scored = tuple(
         Scored(each, result.text, compare(each.text or "", result.text, each.language or language))
         for each, result in heard

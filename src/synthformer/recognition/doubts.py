@@ -17,12 +17,17 @@ _DOUBTFUL, _DOUBTFUL_IF_SUSPECT = 0.82, 0.95
 _CONVINCING, _LEAST_GAIN = 0.8, 0.05
 # Audio that is merely hard is doubtful throughout, and must not be decoded twice over.
 _MOST_FAILURES = 2
-_PAUSE_STEPS, _QUIET_STEPS, _REACH_STEPS = 25, 12, 50
+# A phrase ends at this long a gap between words, or at this long a silence.
+_PAUSE_STEPS, _QUIET_STEPS = 25, 12
+_REACH_STEPS = 50  # how much of the pause on each side is heard with a phrase
+_OVERRUN_STEPS = 5  # a word's time may run this far into the pause after it
+_LEAST_LETTERS_KEPT = 0.8  # a retry could seem surer by leaving words out
 
 
 def settle_doubts(
     piece: Piece, words: list[Word], to_words: ToWords, suspect: bool
 ) -> Job[list[Word]]:
+    """`suspect` says that an earlier retry found words in this piece."""
     phrases = _phrases(piece, words)
     if len(phrases) < 2:
         return words
@@ -37,7 +42,7 @@ def settle_doubts(
         if len(phrase) < 2 or stretch.stop - stretch.start < _PAUSE_STEPS:
             continue
         again = yield from stretch.hear(to_words)
-        is_whole = _letters(again) >= 0.8 * _letters(phrase)
+        is_whole = _letters(again) >= _LEAST_LETTERS_KEPT * _letters(phrase)
         if is_whole and confidence_of(again) > max(before + _LEAST_GAIN, _CONVINCING):
             phrases[index], suspect = again, True
         else:
@@ -50,7 +55,8 @@ def _phrases(piece: Piece, words: list[Word]) -> list[list[Word]]:
     phrases = [words[:1]]
     for before, word in pairwise(words):
         since, until = step_of(before.end), step_of(word.start)
-        if until - since >= _PAUSE_STEPS or any(since - 5 <= step <= until for step in quiet):
+        has_silence = any(since - _OVERRUN_STEPS <= step <= until for step in quiet)
+        if has_silence or until - since >= _PAUSE_STEPS:
             phrases.append([])
         phrases[-1].append(word)
     return phrases
@@ -62,7 +68,7 @@ def _stretches(piece: Piece, phrases: list[list[Word]]) -> list[Stretch]:
     cuts = [0]
     for before, after in pairwise(phrases):
         last = min(step_of(after[0].start), len(level) - 1)
-        first = min(max(step_of(before[-1].end) - 5, cuts[-1]), last)
+        first = min(max(step_of(before[-1].end) - _OVERRUN_STEPS, cuts[-1]), last)
         cuts.append(first + int(level[first : last + 1].argmin()))
     return [
         Stretch(

@@ -20,9 +20,8 @@ def tightened(word: Word, activity: Activity) -> Word:
     own = activity.level[first:stop]
     loud = np.flatnonzero(own > max(before.max(), own.max(), after.max()) - _QUIET_DB)
     if len(loud):
-        start, end = (
-            float(step) / STEPS_A_SECOND for step in (first + loud[0], first + loud[-1] + 1)
-        )
+        start = float(first + loud[0]) / STEPS_A_SECOND
+        end = float(first + loud[-1] + 1) / STEPS_A_SECOND
     else:
         # The whole word lies in the pause: keep the edge that is nearer to the speech.
         start = end = word.start if before.max() > after.max() else word.end

@@ -18,9 +18,11 @@ from synthformer.transcript import Word
 
 # A word's sound may reach this many steps outside its times.
 _REACH_BEFORE, _REACH_AFTER = 10, 15
+# The least voice that is worth a retry.
 _VOICED_STEPS_BESIDE_WORDS, _VOICED_STEPS_ALONE = 8, 3
 # A voice this far below the rest is more often a murmur in the background than a quiet speaker.
 _FAINT_DB = 15
+# The mean confidence from which a retry's words are kept.
 _TRUSTED_ALONE, _TRUSTED_BESIDE_WORDS, _TRUSTED_FAINT = 0.4, 0.6, 0.75
 # Retries stop once they have decoded this many times the piece's own length.
 _BUDGET = 2

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Generator, Iterable
+from concurrent.futures import Future
 from contextlib import closing
 from functools import partial
 from os import PathLike
@@ -11,14 +12,16 @@ from synthformer.audio import SAMPLE_RATE
 from synthformer.audio.pieces import Cutter
 from synthformer.audio.reading import Audio
 from synthformer.backends.backend import Backend
+from synthformer.decoding.search import Search
 from synthformer.errors import AudioError, OptionError
-from synthformer.recognition.engine import Caller, Engine
+from synthformer.recognition.engine import Caller, Decode, Engine, Job, Result
 from synthformer.recognition.pipeline import OnWords, Progress, transcribe_in_order
 from synthformer.recognition.recovery import recognise, recognise_once
 from synthformer.recognition.searches import build_search
-from synthformer.recognition.stream import Stream
-from synthformer.recognition.stream_buffer import SlidingBuffer
-from synthformer.recognition.stream_cache import CachedState, CausalCutter
+from synthformer.recognition.streaming.cached_state import CachedState
+from synthformer.recognition.streaming.causal_cuts import CausalCutter
+from synthformer.recognition.streaming.sliding_buffer import SlidingBuffer
+from synthformer.recognition.streaming.stream import Stream
 from synthformer.recognition.words import words_of
 from synthformer.text.tokenizer import Tokenizer
 from synthformer.transcript import Transcript
@@ -46,6 +49,9 @@ class Recognizer:
     def __init__(self, backend: Backend, tokenizer: Tokenizer) -> None:
         self.backend = backend
         self.tokenizer = tokenizer
+        self._to_words = partial(
+            words_of, tokenizer=tokenizer, frame_seconds=backend.model.frame_seconds
+        )
         self._engine = Engine(backend)
         weakref.finalize(self, self._engine.close)
 
@@ -88,8 +94,6 @@ class Recognizer:
         if channels not in ("mix", "split"):
             raise OptionError(f"channels={channels!r} is neither 'mix' nor 'split'.")
         search = build_search(self.backend, self.tokenizer, language, hotwords, beam, lm)
-        frame_seconds = self.backend.model.frame_seconds
-        to_words = partial(words_of, tokenizer=self.tokenizer, frame_seconds=frame_seconds)
         caller = Caller()
         # A causal model gives a recording the words of its stream, which cannot go back to retry.
         is_causal = self.backend.model.config.causal
@@ -99,7 +103,7 @@ class Recognizer:
             sample_rate,
             channels == "split",
             CausalCutter if is_causal else Cutter,
-            lambda piece: self._engine.submit(job(piece, to_words), search, caller),
+            lambda piece: self._engine.submit(job(piece, self._to_words), search, caller),
             _PACKS_AHEAD * self.backend.workers * self._engine.pack_samples,
             progress,
             on_words,
@@ -115,15 +119,16 @@ class Recognizer:
     ) -> Stream:
         """Transcribe live audio. With `provisional=False`, only final words are worked out."""
         search = build_search(self.backend, self.tokenizer, language, hotwords)
-        frame_seconds = self.backend.model.frame_seconds
-        to_words = partial(words_of, tokenizer=self.tokenizer, frame_seconds=frame_seconds)
+        submit, to_words = self._submit, self._to_words
         if self.backend.model.config.causal:
-            cache = CachedState(
-                self.backend, search, to_words, lambda job, decode: self._engine.submit(job, decode)
-            )
+            cache = CachedState(self.backend, search, to_words, submit)
             return Stream(cache, sample_rate, provisional)
         buffer = SlidingBuffer(
-            lambda piece: self._engine.submit(recognise(piece, to_words), search),
-            lambda piece: self._engine.submit(recognise_once(piece, to_words), search),
+            lambda piece: submit(recognise(piece, to_words), search),
+            lambda piece: submit(recognise_once(piece, to_words), search),
         )
         return Stream(buffer, sample_rate, provisional)
+
+    def _submit(self, job: Job[Result], search: Search | Decode) -> Future[Result]:
+        """A stream that holds this method keeps the recognizer, and so its engine, alive."""
+        return self._engine.submit(job, search)

@@ -18,9 +18,7 @@ def words_of(tokens: Sequence[Token], tokenizer: Tokenizer, frame_seconds: float
     for text, places in tokenizer.words([token.id for token in tokens]):
         own = tokens[places.start : places.stop]
         # Punctuation makes no sound, and often comes long after its word.
-        spoken = [
-            token for token in own if any(map(str.isalnum, tokenizer.pieces[token.id]))
-        ] or own
+        spoken = [t for t in own if any(map(str.isalnum, tokenizer.pieces[t.id]))] or own
         confidence = math.prod(token.probability for token in spoken)
         start, stop = spoken[0].start, spoken[-1].stop
         words.append(Word(text, start * frame_seconds, stop * frame_seconds, confidence))

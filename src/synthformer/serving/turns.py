@@ -8,8 +8,8 @@ import numpy as np
 from synthformer.audio.activity import STEPS_A_SECOND
 from synthformer.audio.pieces import LONG_SILENCE, SILENCE_KEPT
 from synthformer.recognition.recognizer import Recognizer
-from synthformer.recognition.stream import Stream
-from synthformer.recognition.stream_gate import TICK
+from synthformer.recognition.streaming.gate import TICK
+from synthformer.recognition.streaming.stream import Stream
 from synthformer.serving.errors import ApiError, invalid
 from synthformer.serving.events import LOGPROBS, PROVISIONAL, Event, SessionSettings, event, new_id
 from synthformer.serving.replies import logprobs, spaced, usage

@@ -82,10 +82,9 @@ def _best_cuts(words: Sequence[Word], sentence_ends: set[int], indent: int) -> l
     costs = [0.0] + [math.inf] * len(words)
     origins = [0] * len(costs)
     for start, first in enumerate(words):
-        cost = costs[start] + 1
-        for stop in range(
-            start + 1, line_stop(line_stop(start, LINE_WIDTH - indent), LINE_WIDTH) + 1
-        ):
+        cost = costs[start] + 1  # for each cue, so that fewer are better
+        two_lines_stop = line_stop(line_stop(start, LINE_WIDTH - indent), LINE_WIDTH)
+        for stop in range(start + 1, two_lines_stop + 1):
             last = words[stop - 1]
             if stop > start + 1 and last.end - first.start > LONGEST_SECONDS:
                 break
@@ -99,7 +98,7 @@ def _best_cuts(words: Sequence[Word], sentence_ends: set[int], indent: int) -> l
                 costs[stop], origins[stop] = total, start
             if pause > _LONGEST_PAUSE_SECONDS:
                 break
-            cost += 1.5 * ends_sentence
+            cost += 1.5 * ends_sentence  # for going on into another sentence
     stops = [len(words)]
     while stops[-1]:
         stops.append(origins[stops[-1]])

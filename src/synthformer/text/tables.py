@@ -114,7 +114,7 @@ def _records(
 
 
 def _standard_names(names: Iterable[str]) -> list[str]:
-    """ "Audio Filepath" is audio_filepath, "Duration (s)" is duration, and "Sentence" is text."""
+    """For example, "Audio Filepath" is audio_filepath, and "Sentence" is text."""
     plain = [
         re.sub(r"[\s_-]+", "_", name.strip().lower())
         .removesuffix("_(s)")

@@ -1,15 +1,15 @@
 """Stream a model that needs to hear ahead, by recognising a sliding buffer again and again."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from synthformer.audio.activity import STEP, STEPS_A_SECOND, Activity, as_steps, running_mean
+from synthformer.audio.activity import STEP, STEPS_A_SECOND, Activity
 from synthformer.audio.pieces import Piece
 from synthformer.recognition.inventions import without_loops
-from synthformer.recognition.stream_gate import TICK, Tick
+from synthformer.recognition.pipeline import Submit
+from synthformer.recognition.streaming.gate import TICK, Tick
 from synthformer.recognition.stretch import step_of
 from synthformer.transcript import Word
 
@@ -17,22 +17,21 @@ from synthformer.transcript import Word
 _INTERVAL = 5 * TICK
 _HEARD_AFTER = 116
 _SHORTEST, _LONGEST = 11 * STEPS_A_SECOND, 16 * STEPS_A_SECOND
-_PAUSE = 15
 # How far apart two passes may time the same word, by how many words in a row agree.
 _DRIFTS = {1: 17, 2: 50}
 
-Submit = Callable[[Piece], Future[list[Word]]]
-
 
 class SlidingBuffer:
+    """`submit` recognises with retries, and `submit_guess` without."""
+
     def __init__(self, submit: Submit, submit_guess: Submit) -> None:
         self._submit, self._submit_guess = submit, submit_guess
         self._samples = np.zeros(0, np.float32)
         self._origins = np.zeros(0, np.int64)
-        self._due: int | None = None
+        self._due: int | None = None  # the step of the next pass; None in a silence
         self._last_final: list[Word] = []
         self._guess: list[Word] = []
-        self._unguessed = 0
+        self._unguessed = 0  # steps that have come since the last guess
 
     def hear(self, ticks: Iterable[Tick]) -> Iterator[Word]:
         return (word for tick in ticks for word in self._hear(tick))
@@ -75,25 +74,15 @@ class SlidingBuffer:
 
     def _window(self) -> Piece:
         """The buffer from a pause on. Models skip sentences whose start they have not heard."""
-        activity, start = Activity.of(self._samples), 0
-        if len(self._origins) > _LONGEST:
-            pauses = running_mean(activity.level, _PAUSE)[-_LONGEST:-_SHORTEST]
-            start = len(self._origins) - _LONGEST + int(pauses.argmin())
-        return _part(Piece(self._samples, activity, self._origins), start)
-
-
-def _part(piece: Piece, start: int, stop: int | None = None) -> Piece:
-    activity = Activity(piece.activity.level[start:stop], piece.activity.rise[start:stop])
-    samples = piece.samples[start * STEP :][: len(activity.level) * STEP]
-    return Piece(samples, activity, piece.origins[start:stop])
+        whole = Piece(self._samples, Activity.of(self._samples), self._origins)
+        if (length := len(self._origins)) <= _LONGEST:
+            return whole
+        return whole.part(whole.quietest_pause(length - _LONGEST, length - _SHORTEST))
 
 
 def _words_of(window: Piece, submit: Submit) -> list[Word]:
-    # A muted microphone gives zeros, which at an end would skew the features' normalisation.
-    sounding = np.flatnonzero(as_steps(window.samples).any(1))
-    if len(sounding) < 2:
-        return []
-    return submit(_part(window, sounding[0], sounding[-1] + 1)).result()
+    sound = window.trimmed()  # a muted microphone gives zeros
+    return submit(sound).result() if sound else []
 
 
 def following(final: Sequence[Word], words: list[Word], window: Piece) -> list[Word]:

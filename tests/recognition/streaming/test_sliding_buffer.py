@@ -9,8 +9,8 @@ import pytest
 from synthformer import Word
 from synthformer.audio.activity import as_steps, runs
 from synthformer.audio.pieces import Piece
-from synthformer.recognition.stream import Stream
-from synthformer.recognition.stream_buffer import SlidingBuffer, following
+from synthformer.recognition.streaming.sliding_buffer import SlidingBuffer, following
+from synthformer.recognition.streaming.stream import Stream
 
 RATE = 16000
 

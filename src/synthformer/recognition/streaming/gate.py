@@ -8,11 +8,11 @@ import numpy as np
 from synthformer.audio.activity import STEP, Activity
 from synthformer.audio.pieces import LONG_SILENCE, SILENCE_KEPT
 from synthformer.audio.samples import Samples
-from synthformer.recognition.stream_input import Regrouper
+from synthformer.recognition.streaming.live_input import Regrouper
 
 # All in steps.
 TICK = 12  # a whole number of encoder frames, at every subsampling
-_JUDGED = LONG_SILENCE + TICK
+_JUDGED = LONG_SILENCE + TICK  # a later, lower floor can show that these held a sound
 _REMEMBERED = _JUDGED + LONG_SILENCE  # each step judged has its noise floor, and the pause before
 _UNSMOOTHED = 2  # steady noise strays further in the newest steps, which lack neighbours
 
@@ -35,7 +35,9 @@ class Gate:
         self.is_open = False
         self._blocks = Regrouper(TICK * STEP)
         self._recent = np.zeros(0, np.float32)
-        self._now = self._passed = self._sound_stop = 0
+        self._now = 0
+        self._passed = 0  # up to this step, audio has been let through or dropped
+        self._sound_stop = 0  # the step after the last sound
 
     def feed(self, samples: Samples) -> Iterator[Tick]:
         for block in self._blocks.feed(samples):

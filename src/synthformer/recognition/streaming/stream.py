@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from synthformer.audio.samples import Samples
 from synthformer.errors import OptionError
-from synthformer.recognition.stream_gate import Gate, Tick
-from synthformer.recognition.stream_input import LiveInput
+from synthformer.recognition.streaming.gate import Gate, Tick
+from synthformer.recognition.streaming.live_input import LiveInput
 from synthformer.recognition.words import in_order, segments_of
 from synthformer.transcript import Transcript, Word
 

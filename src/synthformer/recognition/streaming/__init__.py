@@ -1,0 +1,1 @@
+"""Live transcription: a gate, and then a sliding buffer or a causal model's cached state."""
