@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from untidy_recordings import without_speech
 
 import synthformer
 from synthformer.audio import SAMPLE_RATE
@@ -65,25 +66,6 @@ def unspoken_words(references: list[str], uses: Counter[str]) -> list[str]:
     return random.Random(0).sample(words, LONG_LIST)
 
 
-def without_speech() -> list[np.ndarray]:
-    """Silence, hiss, rumble, bursts, clicks, hum and a tune, each short and long."""
-    generator, sounds = np.random.default_rng(0), []
-    for seconds in (1, 3, 10):
-        t = np.arange(seconds * SAMPLE_RATE) / SAMPLE_RATE
-        hiss = 0.1 * generator.standard_normal(len(t))
-        pitches = 220 * 2 ** (generator.integers(0, 12, 4 * seconds)[(4 * t).astype(int)] / 12)
-        sounds += [
-            0 * t,
-            hiss,
-            np.convolve(hiss, np.ones(40) / 10, "same"),
-            hiss * (np.sin(2 * np.pi * 3 * t) > 0.5),
-            0.01 * hiss + 0.5 * (generator.random(len(t)) < 3e-4),
-            0.1 * np.sin(2 * np.pi * 50 * t) + 0.05 * np.sin(2 * np.pi * 150 * t),
-            0.2 * np.sin(2 * np.pi * pitches * t) * np.exp(-8 * (t % 0.25)),
-        ]
-    return sounds
-
-
 def count_errors(
     recognizer: Recognizer, utterances: list[Utterance], uses: Counter[str], lm: Path | None
 ) -> None:
@@ -106,7 +88,7 @@ def count_errors(
         recovered = total - sum(still[word] for word in wanted)
         rate = 100 * word_errors(references, heard).rate
         print(f"{name:32} WER {rate:.2f}, recovered {recovered} of {total}", flush=True)
-    sounds = without_speech()
+    sounds = [sound for seconds in (1, 3, 10) for sound in without_speech(seconds).values()]
     for phrases in ([], wanted + unspoken[:SHORT_LIST]):
         words = " ".join(texts(recognizer, sounds, hotwords=phrases)).split()
         print(f"{len(sounds)} sounds without speech, {len(phrases)} hot words: {words}")

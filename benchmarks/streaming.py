@@ -8,48 +8,26 @@ python benchmarks/streaming.py memory dev-other.jsonl --model runs/causal
 import argparse
 import resource
 import time
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+import untidy_recordings
+from untidy_recordings import Recording
 
 import synthformer
 from synthformer.audio import SAMPLE_RATE
-from synthformer.audio.reading import read_audio
 from synthformer.audio.samples import Samples
 from synthformer.recognition.loading import DEFAULT_MODEL
-from synthformer.text.data import read_data
 from synthformer.text.error_rates import word_errors
-
-
-@dataclass(frozen=True)
-class Chapter:
-    samples: Samples
-    text: str
-
-
-def read_chapters(manifest: Path, chosen: slice) -> list[Chapter]:
-    """Each folder's utterances, end to end."""
-    folders = defaultdict(list)
-    for utterance in read_data(manifest):
-        folders[Path(utterance.clip.path).parent].append(utterance)
-    return [
-        Chapter(
-            np.concatenate([read_audio(utterance.clip) for utterance in utterances]),
-            " ".join(utterance.text for utterance in utterances),
-        )
-        for utterances in list(folders.values())[chosen]
-    ]
 
 
 def blocks(samples: Samples, size: int = SAMPLE_RATE // 10) -> Iterator[Samples]:
     return (samples[start : start + size] for start in range(0, len(samples), size))
 
 
-def accuracy(recognizer: synthformer.Recognizer, chapters: list[Chapter]) -> None:
+def accuracy(recognizer: synthformer.Recognizer, chapters: list[Recording]) -> None:
     """Word error rates, and how much audio follows each word before it is final."""
     arrays = [chapter.samples for chapter in chapters]
     offline = recognizer.transcribe_many(arrays, sample_rate=SAMPLE_RATE)
@@ -71,7 +49,7 @@ def accuracy(recognizer: synthformer.Recognizer, chapters: list[Chapter]) -> Non
     print(describe(delays))
 
 
-def live(recognizer: synthformer.Recognizer, chapters: list[Chapter]) -> None:
+def live(recognizer: synthformer.Recognizer, chapters: list[Recording]) -> None:
     """Speed in blocks of 0.1 s, and the delays that a speaker would see, computation included."""
     recognizer.transcribe(chapters[0].samples[: 5 * SAMPLE_RATE], sample_rate=SAMPLE_RATE)
     for provisional in (True, False):
@@ -96,7 +74,7 @@ def live(recognizer: synthformer.Recognizer, chapters: list[Chapter]) -> None:
     print(f"steady noise: {(time.process_time() - started) / stream.duration:.2%} of a core")
 
 
-def memory(recognizer: synthformer.Recognizer, chapters: list[Chapter]) -> None:
+def memory(recognizer: synthformer.Recognizer, chapters: list[Recording]) -> None:
     """Peak memory as one stream runs for an hour."""
     stream = recognizer.stream(provisional=False)
     endless = (block for one in cycle(chapters) for block in blocks(one.samples, 2 * SAMPLE_RATE))
@@ -107,7 +85,7 @@ def memory(recognizer: synthformer.Recognizer, chapters: list[Chapter]) -> None:
         print(f"{minutes} min: {peak:.0f} MiB", flush=True)
 
 
-def seconds_of(chapters: list[Chapter]) -> float:
+def seconds_of(chapters: list[Recording]) -> float:
     return sum(len(chapter.samples) for chapter in chapters) / SAMPLE_RATE
 
 
@@ -130,7 +108,7 @@ def main() -> None:
     parser.add_argument("--skip", type=int, default=0, help="chapters to pass over first")
     arguments = parser.parse_args()
     chosen = slice(arguments.skip, arguments.skip + arguments.chapters)
-    chapters = read_chapters(arguments.manifest, chosen)
+    chapters = untidy_recordings.chapters(untidy_recordings.read(arguments.manifest))[chosen]
     measures[arguments.measure](synthformer.load(arguments.model, device="cpu"), chapters)
 
 

@@ -99,8 +99,8 @@ class Track:
             hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
         except (KeyError, ValueError):
             # The container's length may be that of a longer video.
-            seconds = self.estimated_seconds if len(container.streams) == 1 else None
-            return seconds and seconds - self.origin
+            end = self.estimated_seconds if len(container.streams) == 1 else None
+            return end and end - self.origin
         return 3600 * hours + 60 * minutes + seconds - self.origin
 
 

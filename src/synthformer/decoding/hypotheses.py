@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from synthformer.decoding.hotwords import HotWords, Match
+from synthformer.decoding.hotwords import LARGEST_REWARD, HotWords, Match
 from synthformer.decoding.token import Token
 
-MARGIN = 9.0  # nats behind the leader, past which a hypothesis does not come back
+MARGIN = 5.0  # nats behind the leader, past which only a hot word's reward brings a text back
 RIVALS = 4  # unfinished hot words, kept beside the beam
 FORCED_TOKENS = 16  # runners-up of each step, from which a hot word may be spelled
 
@@ -47,7 +47,10 @@ class Beam:
     def choices(self, logits: Tensor) -> list[Choices]:
         """For each row of (steps, tokens and the blank)."""
         scores = logits.float().log_softmax(-1)
-        likeliest = best_of(scores, self.width + FORCED_TOKENS * bool(self.hotwords))
+        if self.hotwords:
+            likeliest = best_of(scores, self.width + FORCED_TOKENS, max(MARGIN, LARGEST_REWARD))
+        else:
+            likeliest = best_of(scores, self.width)
         free = [row[: self.width] for row in likeliest]
         if self.barred is not None:
             free = best_of(scores.masked_fill_(self.barred, -math.inf), self.width)
@@ -99,12 +102,12 @@ class Beam:
         return _merged(ended, attrgetter("text"))
 
 
-def best_of(scores: Tensor, count: int) -> list[Scored]:
+def best_of(scores: Tensor, count: int, margin: float | None = None) -> list[Scored]:
     """Each row's best `count` columns, without those too far behind the first."""
     best = scores.topk(min(count, scores.shape[1]))
     rows = []
     for columns, values in zip(best.indices.tolist(), best.values.tolist(), strict=True):
-        floor = values[0] - MARGIN
+        floor = values[0] - (margin or MARGIN)
         rows.append([pair for pair in zip(columns, values, strict=True) if pair[1] > floor])
     return rows
 
