@@ -13,6 +13,7 @@ PRODUCTS = ["test_cpu_products.py"]
 PROCESSORS = {
     "AVX2": ("haswell", "+avx2,+fma", [*PRODUCTS, "test_cpu_branches.py"]),
     "AVX-VNNI": ("alderlake", "+avx2,+fma,+avxvnni", PRODUCTS),
+    "AVX-512 with VNNI": ("icelake-server", "+avx2,+avx512f,+avx512bw,+avx512vnni", PRODUCTS),
     "AVX-512 without VNNI": ("skylake-avx512", "+avx2,+avx512f,+avx512bw", PRODUCTS),
     "portable": ("generic", "", PRODUCTS),
 }

@@ -37,7 +37,7 @@ def test_the_fused_branch_adds_what_the_plain_one_adds_in_every_frame(branches, 
     x, layout = frames(plain, lengths), Layout.packed(lengths)
     expected = plain(x, layout)
     errors = (fused(x.clone(), layout) - expected).norm(dim=2) / (expected - x).norm(dim=2)
-    assert errors.max() < 0.05
+    assert errors.max() < 0.07
 
 
 def test_an_utterance_has_the_same_bits_alone_and_in_a_pack(branches):

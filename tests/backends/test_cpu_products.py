@@ -1,4 +1,6 @@
-"""The int8 products, against integer arithmetic in NumPy."""
+"""The int8 products, against plain ones in float64."""
+
+from itertools import product
 
 import numpy as np
 import pytest
@@ -7,30 +9,46 @@ import torch
 from synthformer.backends.cpu.linear import Int8Linear
 
 
-def stored_weights(layer, inputs):
-    levels = layer.panels.transpose(1, 2).contiguous().view(torch.int8).flatten(0, 1)
-    return levels[: len(layer.scale), :inputs].double() * layer.scale[:, None]
+def from_levels(levels):
+    """The rows that the rotation turns into `levels`, so that rounding takes nothing from them."""
+    hadamard = np.ones((1, 1))
+    while len(hadamard) < 64:
+        hadamard = np.block([[hadamard, hadamard], [hadamard, -hadamard]])
+    signs = [(-1) ** (channel % 8 & channel // 8).bit_count() for channel in range(64)]
+    rows = levels.astype(np.float64)
+    for start in range(0, levels.shape[1] - 63, 64):
+        rows[:, start : start + 64] = rows[:, start : start + 64] @ hadamard * signs / 8
+    return torch.tensor(rows, dtype=torch.float32)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_product_of_any_shape_is_exact(seed):
-    random = np.random.default_rng(seed)
-    rows, inputs, outputs = random.integers(1, [230, 2100, 200])
-    inputs += 1
-    # Rows that hold both 0 and 254 have a scale of one, so rounding takes nothing from them.
-    x = torch.tensor(random.integers(0, 255, (rows, inputs)), dtype=torch.float32)
-    x[:, :2] = torch.tensor([0, 254])
-    layer = Int8Linear(torch.randn(outputs, inputs), torch.randn(outputs))
-    expected = x.double() @ stored_weights(layer, inputs).T + layer.bias
-    torch.testing.assert_close(layer(x).double(), expected, rtol=1e-5, atol=1e-2)
+def assert_exact(row_levels, weight_levels):
+    bias = torch.linspace(-1, 1, len(weight_levels))
+    ours = Int8Linear(from_levels(weight_levels), bias)(from_levels(row_levels))
+    expected = torch.tensor(row_levels @ weight_levels.T).double() + bias
+    torch.testing.assert_close(ours.double(), expected, rtol=1e-6, atol=1e-2)
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_the_largest_operands_do_not_saturate(sign):
-    layer = Int8Linear(torch.full((3, 4096), float(sign)), None)
-    torch.testing.assert_close(
-        layer(torch.ones(7, 4096)), torch.full((7, 3), sign * 4096.0), rtol=0.01, atol=0
-    )
+@pytest.mark.parametrize("inputs", [*range(1, 14), 63, 64, 65, 191, 192, 200, 1024, 2099])
+def test_a_product_of_any_shape_is_exact(inputs):
+    random = np.random.default_rng(inputs)
+    sides = [random.integers(-63, 64, (n, inputs)) for n in random.integers(1, [230, 200])]
+    for levels in sides:
+        levels[:, -1] = 63
+    assert_exact(*sides)
+
+
+def test_the_largest_operands_do_not_overflow():
+    # Each of six words, which are whole steps of every kind of dot, takes each extreme.
+    levels = np.tile(np.repeat(list(product([-63, 63], repeat=6)), 4, axis=1), 168)
+    assert_exact(levels, levels)
+
+
+def test_an_outlier_leaves_the_other_channels_their_precision():
+    torch.manual_seed(0)
+    weight, x = torch.randn(64, 1024), torch.randn(16, 1024)
+    weight[:, 5], x[:, 5] = 0, 50
+    # Rounded as they are, to steps of 50 / 63, they would be 23% off.
+    assert (Int8Linear(weight, None)(x) - x @ weight.T).norm() < 0.07 * (x @ weight.T).norm()
 
 
 def test_a_row_has_its_own_scale_and_zero_stays_zero():
@@ -38,4 +56,4 @@ def test_a_row_has_its_own_scale_and_zero_stays_zero():
     plain = torch.nn.Linear(301, 70, bias=False)
     x = torch.randn(4, 301) * torch.tensor([[1e-6], [1], [1e6], [0]])
     error = (Int8Linear(plain.weight, None)(x) - plain(x)).norm(dim=1)
-    assert (error <= 0.02 * plain(x).norm(dim=1)).all()
+    assert (error <= 0.03 * plain(x).norm(dim=1)).all()

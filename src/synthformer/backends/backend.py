@@ -76,7 +76,7 @@ def build_backend(
 def _fastest_precision(device: torch.device) -> str:
     if device.type != "cpu":
         return "bfloat16" if has_fast_bfloat16(device) else "float32"
-    from synthformer.backends.cpu.tile import IS_VECTORISED
+    from synthformer.backends.cpu.vectors import IS_VECTORISED
 
     return "int8" if IS_VECTORISED else "float32"
 

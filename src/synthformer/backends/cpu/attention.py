@@ -10,14 +10,10 @@ from torch import Tensor, nn
 from synthformer.backends.cpu.attention_mixing import Positions, attend, pack_positions
 from synthformer.backends.cpu.compiling import kernel
 from synthformer.backends.cpu.linear import Int8Linear, as_rows
+from synthformer.backends.cpu.memory import Floats
 from synthformer.backends.cpu.norm import Norm, normalised_rows
-from synthformer.backends.cpu.product import (
-    Floats,
-    Weights,
-    add_product,
-    multiply,
-    quantised_rows,
-)
+from synthformer.backends.cpu.product import Weights, add_product, multiply
+from synthformer.backends.cpu.rows import quantised_rows
 from synthformer.backends.cpu.sharing import Desk, this_thread
 from synthformer.nn import Layout, Mixer, MixingBranch
 from synthformer.nn.mixers.attention import AttentionScorer, sinusoids

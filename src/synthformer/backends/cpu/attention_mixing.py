@@ -12,13 +12,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from synthformer.backends.cpu.compiling import inlined, subroutine
-from synthformer.backends.cpu.product import Floats, Product, aligned_bytes, round_up, value_at
+from synthformer.backends.cpu.memory import Floats, Words, aligned_bytes, round_up
+from synthformer.backends.cpu.product import value_at
 from synthformer.backends.cpu.scalars import larger
 from synthformer.backends.cpu.softmax import HIDDEN, STRIDE, exponentiate
 from synthformer.backends.cpu.tile import PANEL, ROWS, short_tile
 
 Shorts = NDArray[np.int16]
-Words = NDArray[np.int32]
 
 _FULL_SCALE = np.float32(32760)  # short of the limit, whatever the rounding
 
@@ -55,8 +55,8 @@ def _dot_range(width: int) -> np.float32:
 
 @subroutine
 def attend(
-    queries_and_keys: Product,
-    values: Product,
+    queries_and_keys: Floats,
+    values: Floats,
     start: int,
     biases: Floats,
     positions: Positions,
@@ -108,7 +108,7 @@ def attend(
 
 @subroutine
 def _shorts(
-    product: Product,
+    product: Floats,
     rows: tuple[int, int],
     column: int,
     bias: Floats,

@@ -40,6 +40,11 @@ def subroutine(function: Callable[..., Any]) -> Any:
     return numba.njit(function, **_INTERNAL)
 
 
+def leaf(function: Callable[..., Any]) -> Any:
+    """A subroutine that allocates nothing, and so can skip the atomic counting of references."""
+    return numba.njit(function, _nrt=False, **_INTERNAL)
+
+
 def inlined(function: Callable[..., Any]) -> Any:
     """A subroutine in an inner loop, where a call would stop vectorisation."""
     return numba.njit(function, forceinline=True, **_INTERNAL)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import cast
 
+import torch
 from torch import nn
 
+from synthformer.backends.cpu import winograd
 from synthformer.backends.cpu.attention import FusedAttention
 from synthformer.backends.cpu.cache import WeightCache
 from synthformer.backends.cpu.compiling import SOURCE_DIGEST
@@ -16,12 +18,12 @@ from synthformer.backends.cpu.linear import Int8Linear
 from synthformer.backends.cpu.local import FusedLocal
 from synthformer.backends.cpu.lstm import FusedLSTM, Int8LSTM
 from synthformer.backends.cpu.subsampling import FusedSubsampling
-from synthformer.backends.cpu.tile import PAIRS_SATURATE, PANEL
+from synthformer.backends.cpu.tile import PANEL
 from synthformer.checkpoints.folder import WEIGHTS, read_settings
 from synthformer.checkpoints.speech import SpeechCheckpoint
 from synthformer.models.heads import TransducerHead
 from synthformer.models.speech import SpeechModel
-from synthformer.nn import ConformerBlock, Mixer
+from synthformer.nn import ConformerBlock, FeedForward, Mixer
 
 _NOTICEABLE_BYTES = 100_000_000
 
@@ -32,7 +34,7 @@ def load_tuned(checkpoint: SpeechCheckpoint) -> SpeechModel:
     """The float weights are read only if the cache is absent, stale or damaged."""
     model = quantise(checkpoint.skeleton())
     shapes = model.state_dict()
-    code = version("synthformer"), SOURCE_DIGEST, PANEL, PAIRS_SATURATE
+    code = version("synthformer"), SOURCE_DIGEST, PANEL, winograd.PAYS
     recipe = repr((code, read_settings(checkpoint.folder), list(shapes)))
     cache = WeightCache(checkpoint.folder / WEIGHTS, recipe)
     weights = cache.read(shapes)
@@ -46,12 +48,21 @@ def load_tuned(checkpoint: SpeechCheckpoint) -> SpeechModel:
 
 def quantise(model: SpeechModel) -> SpeechModel:
     for parent in list(model.modules()):
+        if isinstance(parent, FeedForward) and not parent.expand.weight.is_meta:
+            _move_bias(parent.norm, parent.expand)
         for name, leaf in parent.named_children():
             if isinstance(leaf, nn.Linear):
                 parent.register_module(name, Int8Linear(leaf.weight, leaf.bias))
             elif isinstance(leaf, nn.LSTM):
                 parent.register_module(name, Int8LSTM(leaf))
     return model
+
+
+@torch.no_grad()
+def _move_bias(norm: nn.LayerNorm, linear: nn.Linear) -> None:
+    """Trained feed-forward norms add large constants, which would use up a row's levels."""
+    linear.bias = nn.Parameter(linear.bias + linear.weight @ norm.bias)
+    norm.bias = nn.Parameter(torch.zeros_like(norm.bias))
 
 
 def fuse(model: SpeechModel) -> SpeechModel:

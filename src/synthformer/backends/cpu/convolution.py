@@ -9,16 +9,10 @@ from torch import Tensor, nn
 
 from synthformer.backends.cpu.compiling import kernel
 from synthformer.backends.cpu.linear import Int8Linear, as_rows
+from synthformer.backends.cpu.memory import Floats, aligned_floats
 from synthformer.backends.cpu.norm import Norm, normalised_rows
-from synthformer.backends.cpu.product import (
-    Floats,
-    Weights,
-    add_product,
-    empty_rows,
-    multiply,
-    quantise_row,
-    value_at,
-)
+from synthformer.backends.cpu.product import Weights, add_product, multiply, value_at
+from synthformer.backends.cpu.rows import empty_rows, quantise_row
 from synthformer.backends.cpu.scalars import gate
 from synthformer.backends.cpu.sharing import Desk, this_thread
 from synthformer.nn import ConvolutionModule, Layout
@@ -64,7 +58,7 @@ def _convolution(
             value, by = value_at(expanded, row, column), value_at(expanded, row, dim + column)
             gated[row, column] = gate(value, by)
 
-    hidden, values = empty_rows(count, dim), np.empty(dim, np.float32)
+    hidden, values = empty_rows(count, dim), aligned_floats(dim)
     start = 0
     for length in lengths:
         for row in range(start, start + length):

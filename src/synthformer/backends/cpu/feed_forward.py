@@ -7,24 +7,17 @@ from torch import Tensor, nn
 
 from synthformer.backends.cpu.compiling import kernel
 from synthformer.backends.cpu.linear import Int8Linear, as_rows
+from synthformer.backends.cpu.memory import Floats, aligned_floats, round_up
 from synthformer.backends.cpu.norm import Norm, normalised_rows
-from synthformer.backends.cpu.product import (
-    Floats,
-    Weights,
-    add_product,
-    empty_rows,
-    multiply,
-    quantise_row,
-    round_up,
-    value_at,
-)
+from synthformer.backends.cpu.product import Weights, add_product, multiply, value_at
+from synthformer.backends.cpu.rows import empty_rows, quantise_row
 from synthformer.backends.cpu.scalars import gate
 from synthformer.backends.cpu.sharing import Desk, this_thread
 from synthformer.backends.cpu.tile import ROWS
 from synthformer.nn import FeedForward
 
-# The wide sums of more rows than this fall out of the cache, which costs a tenth of the speed.
-_MOST_ROWS = 132
+# The hidden layer of many more rows than this falls out of the cache.
+_MOST_ROWS = 320
 
 
 class FusedFeedForward(nn.Module):
@@ -43,7 +36,7 @@ class FusedFeedForward(nn.Module):
 def _feed_forward(
     x: Floats, norm: Norm, expand: Weights, project: Weights, step: np.float32, desk: Desk
 ) -> None:
-    values = np.empty(len(expand.bias), np.float32)
+    values = aligned_floats(expand.outputs)
     blocks = -(-len(x) // _MOST_ROWS)
     size = round_up(-(-len(x) // blocks), ROWS)
     for start in range(0, len(x), size):

@@ -2,50 +2,40 @@
 
 from functools import cached_property
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from synthformer.backends.cpu import winograd
 from synthformer.backends.cpu.compiling import kernel
-from synthformer.backends.cpu.product import (
-    Floats,
-    Weights,
-    multiply,
-    quantised_rows,
-    read_product,
-)
+from synthformer.backends.cpu.memory import Floats
+from synthformer.backends.cpu.product import Weights, multiply
+from synthformer.backends.cpu.rows import ZERO, quantised_rows
 from synthformer.backends.cpu.sharing import Desk, this_thread
-from synthformer.backends.cpu.tile import PAIRS_SATURATE, PANEL
+from synthformer.backends.cpu.tile import BIAS, PANEL, START, TRAILER
 
 
 class Int8Linear(nn.Module):
     panels: Tensor
-    scale: Tensor
-    total: Tensor
-    bias: Tensor
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        """Weights on the meta device give buffers of the right shapes, to be filled later."""
+        """Weights on the meta device give a buffer of the right shape, to be filled later."""
         super().__init__()
-        outputs, inputs = weight.shape
-        if weight.is_meta:
-            shape = -(-outputs // PANEL), -(-inputs // 4), PANEL
-            panels = torch.empty(shape, dtype=torch.int32, device="meta")
-            scale = total = bias = torch.empty(outputs, device="meta")
-        else:
-            panels, scale, total = _quantise(weight.detach())
-        self.register_buffer("panels", panels)
-        self.register_buffer("scale", scale)
-        self.register_buffer("total", total)
-        self.register_buffer("bias", torch.zeros(outputs) if bias is None else bias.detach())
+        self.outputs, inputs = weight.shape
+        shape = -(-self.outputs // PANEL), -(-inputs // 4) + TRAILER, PANEL
+        self.register_buffer("panels", torch.empty(shape, dtype=torch.int32, device=weight.device))
+        if not weight.is_meta:
+            self.panels.copy_(_columns(weight, bias).unflatten(0, (-1, PANEL)).mT)
 
     @cached_property
     def weights(self) -> Weights:
-        """Views of the buffers, which must not be replaced after the first use."""
-        return Weights(*(part.numpy() for part in (self.panels, self.scale, self.total, self.bias)))
+        """A view of the buffer, which must not be replaced after the first use."""
+        return Weights(self.panels.numpy(), self.outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        out = x.new_empty(*x.shape[:-1], len(self.bias))
+        out = x.new_empty(*x.shape[:-1], self.outputs)
         if out.numel():
             _linear(as_rows(x.contiguous()), self.weights, as_rows(out), this_thread.desk)
         return out
@@ -56,20 +46,28 @@ def as_rows(x: Tensor) -> Floats:
     return x.detach().numpy().reshape(-1, x.shape[-1])
 
 
-def _quantise(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    outputs, inputs = weight.shape
-    weight = F.pad(weight, (0, -inputs % 4, 0, -outputs % PANEL))
-    reach = weight.abs().amax(1)
-    if PAIRS_SATURATE:
-        # Rounded, a pair of one sign then sums to 128 at most, and 255 · 128 fits in 16 bits.
-        reach = reach.maximum((weight[:, ::2] + weight[:, 1::2]).abs().amax(1))
-    scale = reach.clamp(min=1e-20) / 127
-    levels = weight.div_(scale[:, None]).round_()
-    words = levels.to(torch.int8).view(torch.int32)
-    panels = words.unflatten(0, (-1, PANEL)).transpose(1, 2).contiguous()
-    return panels, scale[:outputs], (levels.sum(1) * scale)[:outputs]
+def _columns(weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Each output's words and trailer, with outputs of zero up to a whole panel."""
+    (outputs, inputs), words = weight.shape, -(-weight.shape[1] // 4)
+    rows = _quantise(as_rows(weight.contiguous()))[:outputs, : 4 * (words + TRAILER)]
+    columns = rows.view(np.int32)
+    levels = rows[:, : 4 * words].view(np.int8)
+    levels -= ZERO
+    columns[:, words + START] = -ZERO * levels.sum(1, dtype=np.int32)
+    if winograd.PAYS:
+        columns[:, words + START] -= winograd.prepare_columns(levels)
+    rows.view(np.float32)[:, words + BIAS] = 0 if bias is None else bias.detach().numpy()
+    return F.pad(torch.from_numpy(columns), (0, 0, 0, -outputs % PANEL))
+
+
+@kernel
+def _quantise(x: Floats) -> NDArray[np.uint8]:
+    return quantised_rows(x).levels
 
 
 @kernel
 def _linear(x: Floats, weights: Weights, out: Floats, desk: Desk) -> None:
-    read_product(multiply(quantised_rows(x), weights, desk), out)
+    product = multiply(quantised_rows(x), weights, desk)
+    for row in range(len(out)):
+        for column in range(out.shape[1]):
+            out[row, column] = product[row, column]

@@ -8,20 +8,10 @@ from torch import Tensor, nn
 
 from synthformer.backends.cpu.compiling import inlined, kernel, subroutine
 from synthformer.backends.cpu.linear import Int8Linear, as_rows
+from synthformer.backends.cpu.memory import Floats, aligned_floats, round_up
 from synthformer.backends.cpu.norm import Norm, normalised_rows
-from synthformer.backends.cpu.product import (
-    Floats,
-    Product,
-    Rows,
-    Weights,
-    add_product,
-    empty_rows,
-    multiply,
-    quantise_row,
-    quantised_rows,
-    round_up,
-    value_at,
-)
+from synthformer.backends.cpu.product import Weights, add_product, multiply, value_at
+from synthformer.backends.cpu.rows import Rows, empty_rows, quantise_row, quantised_rows
 from synthformer.backends.cpu.scalars import larger
 from synthformer.backends.cpu.sharing import Desk, this_thread
 from synthformer.backends.cpu.softmax import HIDDEN, STRIDE, exponentiate
@@ -71,7 +61,7 @@ def _local(
     desk: Desk,
 ) -> None:
     normalised = normalised_rows(x, norm)
-    rectified = _rectified_rows(multiply(normalised, hidden, desk))
+    rectified = _rectified_rows(multiply(normalised, hidden, desk), len(x), hidden.outputs)
     slot_logits = multiply(rectified, slots, desk)
     pool_logits = multiply(rectified, pooling, desk) if pools else slot_logits
     projected_values = multiply(normalised, values, desk)
@@ -92,9 +82,8 @@ def _local(
 
 
 @subroutine
-def _rectified_rows(product: Product) -> Rows:
-    count, width = len(product.rows.scale), len(product.weights.bias)
-    rows, values = empty_rows(count, width), np.empty(width, np.float32)
+def _rectified_rows(product: Floats, count: int, width: int) -> Rows:
+    rows, values = empty_rows(count, width), aligned_floats(width)
     for row in range(count):
         for column in range(width):
             values[column] = larger(value_at(product, row, column), np.float32(0))
@@ -103,7 +92,7 @@ def _rectified_rows(product: Product) -> Rows:
 
 
 @subroutine
-def _pool(values: Floats, logits: Product, start: int, head: int, pools: int) -> Floats:
+def _pool(values: Floats, logits: Floats, start: int, head: int, pools: int) -> Floats:
     """(pools, width): the weighted means of one head's `values`, which are one utterance's."""
     length = len(values)
     shares = np.full((pools, round_up(length, STRIDE)), HIDDEN, np.float32)
@@ -123,7 +112,7 @@ def _pool(values: Floats, logits: Product, start: int, head: int, pools: int) ->
 def _mix(
     values: Floats,
     means: Floats,
-    logits: Product,
+    logits: Floats,
     start: int,
     head: int,
     window: int,

@@ -9,14 +9,9 @@ from torch import Tensor, nn
 
 from synthformer.backends.cpu.compiling import inlined, kernel
 from synthformer.backends.cpu.linear import Int8Linear
-from synthformer.backends.cpu.product import (
-    Floats,
-    Weights,
-    add_product,
-    multiply,
-    quantised_rows,
-    read_product,
-)
+from synthformer.backends.cpu.memory import Floats
+from synthformer.backends.cpu.product import Weights, add_product, multiply
+from synthformer.backends.cpu.rows import quantised_rows
 from synthformer.backends.cpu.scalars import gate
 from synthformer.backends.cpu.sharing import Desk, this_thread
 from synthformer.models.heads import LSTMState
@@ -61,8 +56,7 @@ def _step(
 ) -> None:
     """Update `hidden` and `cell`, and overwrite `x` with the layer's output."""
     count, dim = x.shape
-    gates = np.empty((count, 4 * dim), np.float32)
-    read_product(multiply(quantised_rows(x), from_input, desk), gates)
+    gates = multiply(quantised_rows(x), from_input, desk)[:count]
     add_product(gates, multiply(quantised_rows(hidden), from_hidden, desk), np.float32(1))
     for row in range(count):
         write, keep = gates[row, :dim], gates[row, dim : 2 * dim]

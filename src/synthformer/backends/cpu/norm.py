@@ -6,7 +6,8 @@ import numpy as np
 from torch import nn
 
 from synthformer.backends.cpu.compiling import subroutine
-from synthformer.backends.cpu.product import Floats, Rows, empty_rows, quantise_row
+from synthformer.backends.cpu.memory import Floats, aligned_floats
+from synthformer.backends.cpu.rows import Rows, empty_rows, quantise_row
 
 
 class Norm(NamedTuple):
@@ -22,7 +23,7 @@ class Norm(NamedTuple):
 @subroutine
 def normalised_rows(x: Floats, norm: Norm) -> Rows:
     count, dim = x.shape
-    rows, values = empty_rows(count, dim), np.empty(dim, np.float32)
+    rows, values = empty_rows(count, dim), aligned_floats(dim)
     for row in range(count):
         mean = variance = np.float32(0)
         for column in range(dim):

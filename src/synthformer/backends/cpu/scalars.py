@@ -10,10 +10,9 @@ from numba.extending import intrinsic
 
 from synthformer.backends.cpu.compiling import inlined
 
-# 2ᶠ for 0 ≤ f < 1, to within 3e-6.
-_C0, _C1, _C2, _C3, _C4 = map(
-    np.float32, (1.0000026, 0.69300383, 0.24144276, 0.05201146, 0.01353417)
-)
+# 2ᵐ⁻¹ for 1 ≤ m < 2, to within 8e-5.
+_C0, _C1, _C2, _C3 = map(np.float32, (0.45213457, 0.47777248, -0.00800635, 0.07802455))
+_MANTISSA, _ONE = np.int32(2**23 - 1), np.int32(127 << 23)  # bits of a float32
 
 
 def _extreme(name: str) -> Any:
@@ -34,11 +33,12 @@ smaller = _extreme("llvm.minnum.f32")
 @inlined
 def exp(x: np.float32) -> np.float32:
     # The limits keep results, and their products, clear of slow subnormal numbers.
-    power = smaller(larger(x * np.float32(1.442695), -60), 60)
-    whole = np.floor(power)
-    f = power - whole
-    fraction = np.float32(_C0 + f * (_C1 + f * (_C2 + f * (_C3 + f * _C4))))
-    return np.int32(fraction.view(np.int32) + (np.int32(whole) << 23)).view(np.float32)
+    x = smaller(larger(x, -40), 40)
+    # As a float's bits, x / ln 2 has its whole part in the exponent and the rest in the mantissa.
+    bits = np.int32(x * np.float32(2**23 / np.log(2)) + np.float32(_ONE))
+    whole = np.int32(bits & ~_MANTISSA).view(np.float32)
+    m = np.int32(bits & _MANTISSA | _ONE).view(np.float32)
+    return whole * (_C0 + m * (_C1 + m * (_C2 + m * _C3)))
 
 
 @inlined

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from synthformer.backends.cpu.atomics import atomic_add, atomic_read, atomic_swap, relax
-from synthformer.backends.cpu.compiling import kernel, subroutine
-from synthformer.backends.cpu.tile import PANEL, ROWS, byte_tile
+from synthformer.backends.cpu.compiling import kernel, leaf
+from synthformer.backends.cpu.tile import PANEL, ROWS, TRAILER, byte_tile
 
 Desk = NDArray[np.int64]
 
@@ -48,16 +48,21 @@ class Crew:
         _assist(self._desks, changes, seen)
 
 
-@subroutine
-def run_product(sums: NDArray, left: NDArray, panels: NDArray, desk: Desk) -> None:
-    """sums = left · panels. The rows are a multiple of ROWS."""
+@leaf
+def run_product(out: NDArray, left: NDArray, panels: NDArray, desk: Desk) -> None:
+    """out = left · panels. The rows are a multiple of ROWS."""
     tiles = len(left) // ROWS
     blocks = -(-left.size // _BLOCK_BYTES)
     tiles_a_block = -(-tiles // blocks)
     tasks = -(-tiles // tiles_a_block) * len(panels)
     job = desk[_JOB:]
-    job[0], job[1], job[2] = sums.ctypes.data, left.ctypes.data, panels.ctypes.data
-    job[3], job[4], job[5], job[6] = sums.strides[0], left.strides[0], len(panels), panels.shape[1]
+    job[0], job[1], job[2] = out.ctypes.data, left.ctypes.data, panels.ctypes.data
+    job[3], job[4], job[5], job[6] = (
+        out.strides[0],
+        left.strides[0],
+        len(panels),
+        panels.shape[1] - TRAILER,
+    )
     job[7], job[8], job[9] = tiles, tiles_a_block, tasks
     atomic_swap(desk, _UNFINISHED, tasks)
     atomic_swap(desk, _TICKETS, tasks)
@@ -66,26 +71,26 @@ def run_product(sums: NDArray, left: NDArray, panels: NDArray, desk: Desk) -> No
         relax()
 
 
-@subroutine
+@leaf
 def _take_tasks(desk: Desk) -> None:
     job = desk[_JOB:]
     last_ticket, ticket = 0, atomic_add(desk, _TICKETS, -1)
     while ticket > 0:
         # The job is read after the draw: it cannot change while one of its tasks is unfinished.
-        sums, left, weights = job[0], job[1], job[2]
-        sums_stride, left_stride, panels, words = job[3], job[4], job[5], job[6]
+        out, left, weights = job[0], job[1], job[2]
+        out_stride, left_stride, panels, words = job[3], job[4], job[5], job[6]
         tiles, tiles_a_block, tasks = job[7], job[8], job[9]
         block, panel = divmod(tasks - ticket, panels)
         first, last = block * tiles_a_block, min((block + 1) * tiles_a_block, tiles)
 
         # Weights come from main memory, so each tile fetches its part of this thread's next panel.
-        panel_bytes = 4 * PANEL * words
+        panel_bytes = 4 * PANEL * (words + TRAILER)
         upcoming = weights + (panel + max(last_ticket - ticket, 1)) * panel_bytes
-        step = min(-(-4 * PANEL // (last - first)), 64)
+        step = min(-(-4 * PANEL // (last - first)), 64 // 3)
         for tile in range(first, last):
             byte_tile(
-                sums + tile * ROWS * sums_stride + 4 * PANEL * panel,
-                sums_stride,
+                out + tile * ROWS * out_stride + 4 * PANEL * panel,
+                out_stride,
                 left + tile * ROWS * left_stride,
                 left_stride,
                 weights + panel * panel_bytes,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from synthformer.backends.cpu.compiling import inlined
-from synthformer.backends.cpu.product import Floats
+from synthformer.backends.cpu.memory import Floats
 from synthformer.backends.cpu.scalars import exp, larger
 
 STRIDE = 64  # softmax rows are padded to this, so that their loops have no scalar tail

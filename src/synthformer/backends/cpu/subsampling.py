@@ -7,16 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from synthformer.backends.cpu.compiling import inlined, kernel, subroutine
+from synthformer.backends.cpu.compiling import inlined, kernel, leaf, subroutine
 from synthformer.backends.cpu.linear import Int8Linear
-from synthformer.backends.cpu.product import (
-    Floats,
-    Weights,
-    empty_rows,
-    multiply,
-    quantise_row,
-    value_at,
-)
+from synthformer.backends.cpu.memory import Floats, aligned_floats
+from synthformer.backends.cpu.product import Weights, multiply, value_at
+from synthformer.backends.cpu.rows import empty_rows, quantise_row
 from synthformer.backends.cpu.scalars import larger
 from synthformer.backends.cpu.sharing import Desk, private_desk
 from synthformer.models.subsampling import SeparableStage, Subsampling
@@ -87,7 +82,7 @@ def _clear(row: Floats) -> None:
             row[frequency, channel] = 0
 
 
-@subroutine
+@leaf
 def _first_row(features: Floats, filters: Filters, out: Floats) -> None:
     for frequency in range(len(out)):
         for channel in range(out.shape[1]):
@@ -103,7 +98,7 @@ def _stage_row(
     recent: Floats, centre: int, filters: Filters, pointwise: Weights, out: Floats, desk: Desk
 ) -> None:
     bins, channels = out.shape
-    rows, values = empty_rows(bins, channels), np.empty(channels, np.float32)
+    rows, values = empty_rows(bins, channels), aligned_floats(channels)
     before, here, after = recent[(centre + 2) % 3], recent[centre % 3], recent[(centre + 1) % 3]
     for frequency in range(bins):
         for channel in range(channels):
