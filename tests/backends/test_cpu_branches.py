@@ -31,13 +31,13 @@ def assert_near(ours, reference, tolerance=0.05):
 
 
 @pytest.mark.parametrize("lengths", LENGTHS)
-@pytest.mark.parametrize("name", ["feed_forward_in", "mixing", "convolution"])
+@pytest.mark.parametrize("name", ["feed_forward_in", "mixing", "convolution", "norm"])
 def test_a_fused_branch_adds_what_the_plain_one_adds(models, name, lengths):
     plain, fused = (getattr(model.encoder.blocks[0], name) for model in models)
     assert type(fused).__name__.startswith("Fused")
     torch.manual_seed(0)
     x = torch.randn(1, sum(lengths), models[0].config.dim)
-    layout = [] if name == "feed_forward_in" else [Layout.packed(lengths)]
+    layout = [] if name in ("feed_forward_in", "norm") else [Layout.packed(lengths)]
     assert_near(fused(x.clone(), *layout) - x, plain(x, *layout) - x, 0.07)
 
 

@@ -87,5 +87,5 @@ def _int8_backend(checkpoint: SpeechCheckpoint, workers: int) -> Backend:
     from synthformer.backends.cpu.sharing import Crew
 
     return Backend(
-        load_tuned(checkpoint), torch.device("cpu"), "int8", workers, 1, 200, Crew(workers)
+        load_tuned(checkpoint), torch.device("cpu"), "int8", workers, 1, 400, Crew(workers)
     )

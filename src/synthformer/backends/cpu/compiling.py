@@ -22,7 +22,6 @@ SOURCE_DIGEST = xxhash.xxh3_64_hexdigest(
 )
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}  # wrappers slow compiling
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -35,16 +34,16 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
-def subroutine(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call."""
-    return numba.njit(function, **_INTERNAL)
+def subroutine(function: Callable[..., Any], **options: Any) -> Any:
+    """A function that only kernels call.
+
+    It is always inlined. Otherwise a kernel would call one copy when fresh and another when
+    cached, which round differently, and the first run's words could differ from later ones.
+    """
+    options |= {"forceinline": True, "no_cpython_wrapper": True}  # a wrapper slows compiling
+    return numba.njit(function, **_OPTIONS, **options)
 
 
 def leaf(function: Callable[..., Any]) -> Any:
     """A subroutine that allocates nothing, and so can skip the atomic counting of references."""
-    return numba.njit(function, _nrt=False, **_INTERNAL)
-
-
-def inlined(function: Callable[..., Any]) -> Any:
-    """A subroutine in an inner loop, where a call would stop vectorisation."""
-    return numba.njit(function, forceinline=True, **_INTERNAL)
+    return subroutine(function, _nrt=False)

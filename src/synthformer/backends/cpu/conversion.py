@@ -17,6 +17,7 @@ from synthformer.backends.cpu.feed_forward import FusedFeedForward
 from synthformer.backends.cpu.linear import Int8Linear
 from synthformer.backends.cpu.local import FusedLocal
 from synthformer.backends.cpu.lstm import FusedLSTM, Int8LSTM
+from synthformer.backends.cpu.norm import FusedNorm
 from synthformer.backends.cpu.subsampling import FusedSubsampling
 from synthformer.backends.cpu.tile import PANEL
 from synthformer.checkpoints.folder import WEIGHTS, read_settings
@@ -74,6 +75,7 @@ def fuse(model: SpeechModel) -> SpeechModel:
     for block in cast(Sequence[ConformerBlock], model.encoder.blocks):
         block.register_module("feed_forward_in", FusedFeedForward(block.feed_forward_in))
         block.register_module("feed_forward_out", FusedFeedForward(block.feed_forward_out))
+        block.register_module("norm", FusedNorm(block.norm))
         mixer = cast(Mixer, block.mixing.mixer)
         if FusedAttention.suits(mixer):
             block.register_module("mixing", FusedAttention(block.mixing))

@@ -48,7 +48,7 @@ def as_rows(x: Tensor) -> Floats:
 
 def _columns(weight: Tensor, bias: Tensor | None) -> Tensor:
     """Each output's words and trailer, with outputs of zero up to a whole panel."""
-    (outputs, inputs), words = weight.shape, -(-weight.shape[1] // 4)
+    outputs, words = len(weight), -(-weight.shape[1] // 4)
     rows = _quantise(as_rows(weight.contiguous()))[:outputs, : 4 * (words + TRAILER)]
     columns = rows.view(np.int32)
     levels = rows[:, : 4 * words].view(np.int8)

@@ -1,11 +1,13 @@
-"""LayerNorm, straight into the rows of the next product."""
+"""LayerNorm: on its own, or straight into the rows of the next product."""
 
 from typing import NamedTuple
 
 import numpy as np
-from torch import nn
+import torch
+from torch import Tensor, nn
 
-from synthformer.backends.cpu.compiling import subroutine
+from synthformer.backends.cpu.compiling import kernel, subroutine
+from synthformer.backends.cpu.linear import as_rows
 from synthformer.backends.cpu.memory import Floats, aligned_floats
 from synthformer.backends.cpu.rows import Rows, empty_rows, quantise_row
 
@@ -20,21 +22,40 @@ class Norm(NamedTuple):
         return cls(norm.weight.detach().numpy(), norm.bias.detach().numpy(), np.float32(norm.eps))
 
 
+class FusedNorm(nn.Module):
+    def __init__(self, norm: nn.LayerNorm) -> None:
+        super().__init__()
+        self.norm = Norm.of(norm)
+
+    def forward(self, x: Tensor) -> Tensor:
+        out = torch.empty_like(x)
+        _norm(as_rows(x), self.norm, as_rows(out))
+        return out
+
+
 @subroutine
 def normalised_rows(x: Floats, norm: Norm) -> Rows:
-    count, dim = x.shape
-    rows, values = empty_rows(count, dim), aligned_floats(dim)
-    for row in range(count):
-        mean = variance = np.float32(0)
-        for column in range(dim):
-            mean += x[row, column]
-        mean /= np.float32(dim)
-        for column in range(dim):
-            variance += (x[row, column] - mean) * (x[row, column] - mean)
-        inverse = np.float32(1) / np.sqrt(variance / np.float32(dim) + norm.epsilon)
-        for column in range(dim):
-            values[column] = (x[row, column] - mean) * inverse * norm.gain[column] + norm.bias[
-                column
-            ]
+    rows, values = empty_rows(*x.shape), aligned_floats(x.shape[1])
+    for row in range(len(x)):
+        _normalise(x[row], norm, values)
         quantise_row(values, rows, row)
     return rows
+
+
+@kernel
+def _norm(x: Floats, norm: Norm, out: Floats) -> None:
+    for row in range(len(x)):
+        _normalise(x[row], norm, out[row])
+
+
+@subroutine
+def _normalise(x: Floats, norm: Norm, out: Floats) -> None:
+    mean = variance = np.float32(0)
+    for column in range(len(x)):
+        mean += x[column]
+    mean /= np.float32(len(x))
+    for column in range(len(x)):
+        variance += (x[column] - mean) * (x[column] - mean)
+    inverse = np.float32(1) / np.sqrt(variance / np.float32(len(x)) + norm.epsilon)
+    for column in range(len(x)):
+        out[column] = (x[column] - mean) * inverse * norm.gain[column] + norm.bias[column]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synthformer.backends.cpu.compiling import inlined, leaf, subroutine
+from synthformer.backends.cpu.compiling import leaf, subroutine
 from synthformer.backends.cpu.memory import LINE, Floats, Words, aligned_bytes
 from synthformer.backends.cpu.rows import Rows
 from synthformer.backends.cpu.sharing import Desk, run_product
@@ -27,7 +27,7 @@ def multiply(rows: Rows, weights: Weights, desk: Desk) -> Floats:
     return product
 
 
-@inlined
+@subroutine
 def value_at(product: Floats, row: int, column: int) -> np.float32:
     # Unsigned indices spare Numba's check for negative ones, which stops vectorisation.
     return product[np.uint64(row), np.uint64(column)]

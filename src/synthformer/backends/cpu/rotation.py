@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from synthformer.backends.cpu.compiling import inlined
+from synthformer.backends.cpu.compiling import subroutine
 from synthformer.backends.cpu.memory import Floats
 from synthformer.backends.cpu.vectors import I32, multiply_add
 
@@ -20,7 +20,7 @@ _VALUES, _PICKS = ir.VectorType(ir.FloatType(), _BLOCK), ir.VectorType(I32, _BLO
 _SIGNS = [(-1) ** (channel & channel >> 3).bit_count() for channel in range(_BLOCK)]
 
 
-@inlined
+@subroutine
 def rotate(values: Floats) -> None:
     """In place. Channels after the last whole block stay as they are."""
     for block in range(len(values) // _BLOCK):

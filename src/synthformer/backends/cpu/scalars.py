@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from synthformer.backends.cpu.compiling import inlined
+from synthformer.backends.cpu.compiling import subroutine
 
 # 2ᵐ⁻¹ for 1 ≤ m < 2, to within 8e-5.
 _C0, _C1, _C2, _C3 = map(np.float32, (0.45213457, 0.47777248, -0.00800635, 0.07802455))
@@ -30,7 +30,7 @@ larger = _extreme("llvm.maxnum.f32")
 smaller = _extreme("llvm.minnum.f32")
 
 
-@inlined
+@subroutine
 def exp(x: np.float32) -> np.float32:
     # The limits keep results, and their products, clear of slow subnormal numbers.
     x = smaller(larger(x, -40), 40)
@@ -41,7 +41,7 @@ def exp(x: np.float32) -> np.float32:
     return whole * (_C0 + m * (_C1 + m * (_C2 + m * _C3)))
 
 
-@inlined
+@subroutine
 def gate(value: np.float32, by: np.float32) -> np.float32:
     """value · sigmoid(by): GLU, or Swish when the two are the same."""
     return value / (np.float32(1) + exp(-by))

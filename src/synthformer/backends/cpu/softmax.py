@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from synthformer.backends.cpu.compiling import inlined
+from synthformer.backends.cpu.compiling import subroutine
 from synthformer.backends.cpu.memory import Floats
 from synthformer.backends.cpu.scalars import exp, larger
 
@@ -10,7 +10,7 @@ STRIDE = 64  # softmax rows are padded to this, so that their loops have no scal
 HIDDEN = np.float32(-1e30)  # the logit of padding
 
 
-@inlined
+@subroutine
 def exponentiate(logits: Floats) -> np.float32:
     """Replace each logit by exp(logit − the largest), and return their sum."""
     peak, total = HIDDEN, np.float32(0)
