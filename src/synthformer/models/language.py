@@ -4,11 +4,11 @@ import unicodedata
 from dataclasses import dataclass
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from synthformer.errors import OptionError
 from synthformer.nn import Dropout, FeedForward, MixingBranch, StreamState, build_mixer
 from synthformer.nn.checks import check_divisible, check_length, check_positive, check_share
+from synthformer.nn.linear import linear
 from synthformer.nn.mixers.family import mixture_parts
 
 BYTE_VALUES = 256
@@ -73,7 +73,7 @@ class LanguageModel(nn.Module):
         x = self.dropout(self.tokens(tokens) + self.positions.weight[past:end])
         for block in self.blocks:
             x = block(x, state)
-        return F.linear(self.norm(x), self.tokens.weight)
+        return linear(self.norm(x), self.tokens.weight)
 
     def window_start(self, position: int) -> int:
         """Where the window that predicts the byte after `position` starts, in a long text.

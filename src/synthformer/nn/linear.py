@@ -22,10 +22,14 @@ class Linear(nn.Linear):
     """`torch.nn.Linear`, with the same parameters and result, and a faster float32 on the CPU."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if not _suits_onednn(x, self.weight):
-            return F.linear(x, self.weight, self.bias)
-        linear = _OneDNNLinear.apply if torch.is_grad_enabled() else _linear
         return linear(x, self.weight, self.bias)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`, by the faster library."""
+    if not _suits_onednn(x, weight):
+        return F.linear(x, weight, bias)
+    return (_OneDNNLinear.apply if torch.is_grad_enabled() else _linear)(x, weight, bias)
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from synthformer.models.heads import TransducerHead
+from synthformer.nn.linear import linear
 
 # A block stays in the CPU's cache, and is large enough on a GPU to hide its kernel launches.
 CPU_BLOCK_LOGITS = 2**20
@@ -65,7 +66,7 @@ class _Joint(torch.autograd.Function):
             weight.new_zeros(tensor.shape) for tensor in (frames, predictions, weight, bias)
         )
         # Most cells lie far from every likely path. Denormal gradients there would be slow.
-        score_grads, duration_grads = map(_without_traces, (score_grads, duration_grads))
+        score_grads, duration_grads = map(_without_negligible, (score_grads, duration_grads))
         live = (score_grads.any(1) | duration_grads.any(1)).nonzero()[:, 0]
         rows, picks = rows[:, live], picks[live]
         score_grads, duration_grads = score_grads[live], duration_grads[live]
@@ -79,13 +80,15 @@ class _Joint(torch.autograd.Function):
             logit_grads[:, ctx.token_count :] = duration_grads[block]
             weight_grads += logit_grads.T @ hidden
             bias_grads += logit_grads.sum(0, dtype=weight.dtype)
-            hidden_grads = (logit_grads @ rounded_weight).mul_(hidden.sign()).to(weight.dtype)
+            hidden_grads = (
+                linear(logit_grads, rounded_weight.T).mul_(hidden.sign()).to(weight.dtype)
+            )
             frame_grads.index_add_(0, rows[0, block], hidden_grads)
             prediction_grads.index_add_(0, rows[1, block], hidden_grads)
         return frame_grads, prediction_grads, weight_grads, bias_grads, None, None, None
 
 
-def _without_traces(grads: Tensor) -> Tensor:
+def _without_negligible(grads: Tensor) -> Tensor:
     """Zero what is too small to change a sum with the largest gradient."""
     if not grads.numel():
         return grads
@@ -103,4 +106,4 @@ def _blocks(
         block = slice(start, start + size)
         hidden = frames.index_select(0, rows[0, block])
         hidden.add_(predictions.index_select(0, rows[1, block])).relu_()
-        yield block, hidden, torch.addmm(bias, hidden, weight.T)
+        yield block, hidden, linear(hidden, weight, bias)

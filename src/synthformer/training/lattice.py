@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
-# The log of zero. It is finite because logsumexp has no gradient over minus infinity alone.
+# The log of zero. It is finite, so that the difference of two is a number.
 IMPOSSIBLE = -1e30
 
 Move = tuple[int, int]  # frames and tokens (0 or 1) that one emission advances by
@@ -35,35 +37,53 @@ class Lattices:
 
         A path starts at the first cell, and leaves the last frame by a blank after the last token.
         """
-        # Cells with equal frame + tokens depend only on earlier such diagonals.
-        diagonals = self._arrivals(moves, scores).unbind()
-        nowhere = torch.full_like(diagonals[0][0], IMPOSSIBLE)  # (batch, tokens + 1)
-        alpha = nowhere.clone()
-        alpha[:, 0] = 0
-        alphas, shifted = [alpha], []
-        for arrivals in diagonals[1:]:
-            shifted.append(torch.cat([nowhere[:, :1], alphas[-1][:, :-1]], 1))
-            sources = [
-                (shifted if tokens else alphas)[-frames - tokens]
-                if frames + tokens <= len(alphas)
-                else nowhere
-                for frames, tokens in moves
-            ]
-            alphas.append((torch.stack(sources) + arrivals).logsumexp(0))
-        utterances = torch.arange(len(alpha), device=alpha.device)
-        ends = self.frame_counts + self.token_counts
-        return torch.stack(alphas)[ends, utterances, self.token_counts]
-
-    def _arrivals(self, moves: Sequence[Move], scores: Tensor) -> Tensor:
-        """Scores by where each move lands: (diagonal, move, utterance, tokens)."""
-        utterance, frame, emitted = (index[:, None] for index in self.cells)
+        utterance, frame, emitted = self.cells
         frames, tokens = torch.tensor(moves, device=scores.device).unbind(1)
-        frame, emitted = frame + frames, emitted + tokens  # (cells, moves)
-        inside = (emitted <= self.token_counts[utterance]) & (
-            frame + tokens <= self.frame_counts[utterance]  # a token lands on a real frame
-        )
-        cell, move = inside.nonzero(as_tuple=True)
-        diagonals = int((self.frame_counts + self.token_counts).max()) + 1
-        shape = diagonals, len(moves), len(self.frame_counts), int(self.token_counts.max()) + 1
-        where = (frame + emitted)[cell, move], move, utterance[cell, 0], emitted[cell, move]
-        return scores.new_full(shape, IMPOSSIBLE).index_put_(where, scores[cell, move])
+        lands_outside = frames >= (self.frame_counts[utterance] - frame)[:, None]
+        scores = scores.masked_fill(lands_outside & tokens.bool(), IMPOSSIBLE)
+
+        # Cells of equal frame + tokens form a diagonal, and every move leads to a later one.
+        ends = self.frame_counts + self.token_counts
+        batch, width = len(ends), int(self.token_counts.max()) + 2  # room for a token too many
+        diagonals = int(ends.max()) + 1 + max(map(sum, moves))
+        first_places = torch.arange(batch, device=scores.device) * width
+        by_diagonal = scores.new_full((diagonals, len(moves), batch * width), IMPOSSIBLE)
+        by_diagonal[frame + emitted, :, first_places[utterance] + emitted] = scores
+        exits = scores.new_full((diagonals, batch * width), IMPOSSIBLE)
+        exits[ends, first_places + self.token_counts] = 0
+        strides = (frames + tokens) * batch * width + tokens
+        return _PathSums.apply(by_diagonal, exits, strides, int(ends.max()))[first_places]
+
+
+class _PathSums(torch.autograd.Function):
+    """For each place of the first diagonal, the log-sum over its paths to an exit.
+
+    `scores` is (diagonals, moves, places) and `exits` (diagonals, places). Move m leads
+    `strides[m]` further in the flattened `exits`. Only the first `count` diagonals have moves.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, exits: Tensor, strides: Tensor, count: int) -> Tensor:
+        places = exits.shape[1]
+        landings = (strides[:, None] + torch.arange(places, device=strides.device)).flatten()
+        sums, by_move = exits.clone(), scores.clone()
+        for diagonal in reversed(range(count)):
+            onward = sums.view(-1)[diagonal * places :].index_select(0, landings)
+            terms = by_move[diagonal].add_(onward.view(-1, places))
+            sums[diagonal].clamp_(min=terms.logsumexp(0))
+        ctx.save_for_backward(by_move.sub_(sums[:, None]).exp_(), landings)
+        ctx.count = count
+        return sums[0]
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        """The gradient flows along the paths, and each cell shares it out among its moves."""
+        shares, landings = ctx.saved_tensors
+        diagonals, _, places = shares.shape
+        arriving, by_move = grad.new_zeros(diagonals, places), torch.zeros_like(shares)
+        arriving[0] = grad
+        for diagonal in range(ctx.count):
+            leaving = torch.mul(shares[diagonal], arriving[diagonal], out=by_move[diagonal])
+            arriving.view(-1)[diagonal * places :].index_add_(0, landings, leaving.view(-1))
+        return by_move, None, None, None
