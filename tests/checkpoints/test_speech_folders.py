@@ -78,9 +78,11 @@ def test_another_kind_of_model_is_refused_with_the_cause(folder, changes, messag
         load_speech_model(folder)
 
 
-@pytest.mark.parametrize("name", ["parakeet", "./absent", "/absent/folder", "a/b/c", ""])
+@pytest.mark.parametrize("name", ["parakeet", "./absent", "/absent/folder", "a/b/c", "", "a/file"])
 def test_a_name_that_is_no_model_is_refused_without_the_network(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a" / "file").touch()
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", pytest.fail)
     with pytest.raises(ModelError, match="folder"):
         load_speech_model(name)

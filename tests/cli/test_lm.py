@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pytest
 from tiny_language import tiny_language_model
@@ -35,6 +36,24 @@ def test_train_writes_a_model_and_a_second_command_leaves_it_alone(folder, capsy
     assert main(command) == 0
     assert "already complete" in capsys.readouterr().err
     assert (folder / "new" / "model.safetensors").stat().st_mtime_ns == written
+
+
+def test_a_run_that_ran_out_of_memory_says_so_and_can_be_corrected(capsys):
+    command = ["lm", "train", "text.txt", "--output", "new", *SMALL]
+    for option in ("--dim", "--batch-size"):
+        assert main([*command, option, str(2**48)]) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        assert "Memory ran out" in line
+    assert main(command) == 0
+
+
+def test_ctrl_c_says_how_to_go_on(capsys):
+    command = ["lm", "train", "text.txt", "--output", "new", *SMALL]
+    scores = [{"bits_per_byte": 9.0}, KeyboardInterrupt]
+    with patch("synthformer.training.language.NextByteTask.validate", side_effect=scores):
+        assert main(command) == 130
+    assert "same command resumes" in capsys.readouterr().err
+    assert main(command) == 0
 
 
 def test_no_command_waits_for_the_import_of_the_compiler():

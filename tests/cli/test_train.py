@@ -57,6 +57,15 @@ def test_two_processes_under_torchrun_train_as_one_does(tmp_path):
         assert first == pytest.approx(second, rel=1e-3)
 
 
+def test_precision_reaches_the_loop(tmp_path):
+    for precision in ("float32", "bfloat16"):
+        assert main([*command(tmp_path, precision, 2), "--precision", precision]) == 0
+    first, second = (
+        weights(tmp_path / name)["head.output.weight"] for name in ("float32", "bfloat16")
+    )
+    assert not torch.equal(first, second)
+
+
 def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, capsys):
     (tmp_path / "a").mkdir()
     (tmp_path / "a" / "thesis.txt").write_text("years of work")

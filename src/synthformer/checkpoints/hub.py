@@ -16,6 +16,8 @@ def fetch(
     """The folder that holds `files`. A cached model never touches the network."""
     if Path(model).is_dir():
         return Path(model)
+    if Path(model).is_file():
+        raise ModelError(f"{model} is a file: give the folder that holds the model's {CONFIG}.")
     if not isinstance(model, str) or not _HUB_NAME.fullmatch(model):
         raise ModelError(
             f"{model} is neither a model folder nor a Hugging Face name (owner/model)."

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from synthformer.cli import console
 from synthformer.cli.options import Device, Model
+from synthformer.cli.training_options import MaxMinutes, Output
 from synthformer.errors import OptionError
 
 
@@ -15,16 +16,12 @@ def distill(
     data: Annotated[
         Path, Argument(metavar="DATA", help="A folder of audio, a manifest or a table. No text.")
     ],
-    output: Annotated[
-        Path, Option("--output", metavar="DIR", help="A new folder, or that of a run to resume.")
-    ],
+    output: Output,
     model: Model = None,
     layers: Annotated[
         str, Option(metavar="N|all", help="How many layers to replace, the easiest first.")
     ] = "all",
-    max_minutes: Annotated[
-        float | None, Option(metavar="N", help="Fit the whole command into this time.")
-    ] = None,
+    max_minutes: MaxMinutes = None,
     device: Device = "auto",
     precision: Annotated[
         Literal["auto", "float32"],

@@ -4,11 +4,12 @@ import json
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from synthformer.cli import console, options
+from synthformer.cli.training_options import Output, Precision
 from synthformer.errors import DataError
 from synthformer.text.plain import read_text
 
@@ -25,7 +26,7 @@ def _count(description: str) -> Any:
 @app.command()
 def train(
     text: TextFile,
-    output: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
+    output: Output,
     mixer: Annotated[
         str, typer.Option(metavar="NAME", help="A mixer, or a mixture such as dense+attention.")
     ] = "dense",
@@ -46,9 +47,7 @@ def train(
     batch_size: Annotated[int | None, _count("Windows a step, over all processes.")] = None,
     learning_rate: Annotated[float | None, typer.Option(metavar="RATE", help="The peak.")] = None,
     device: options.Device = "auto",
-    precision: Annotated[
-        Literal["auto", "float32", "bfloat16"], typer.Option(help="The arithmetic.")
-    ] = "auto",
+    precision: Precision = None,
     seed: Annotated[int, typer.Option(metavar="N", help="For weights, batches and dropout.")] = 0,
 ) -> None:
     """Train on a text file. The same command resumes a run that was stopped."""
@@ -69,7 +68,7 @@ def train(
             optimization=replace(
                 lm.OPTIMIZATION, **_given(steps=steps, learning_rate=learning_rate)
             ),
-            settings=lm.RunSettings(max_minutes, device, precision, seed),
+            settings=lm.RunSettings(max_minutes, device, precision or "auto", seed),
             on_progress=on_progress,
             started=started,
         )

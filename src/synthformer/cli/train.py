@@ -1,6 +1,5 @@
 """synthformer train"""
 
-import logging
 import time
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,15 +7,14 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from synthformer.cli import console
+from synthformer.cli.training_options import MaxMinutes, Output, Precision
 
 
 def train(
     data: Annotated[
         Path, Argument(metavar="DATA", help="A manifest, a table or a LibriSpeech folder.")
     ],
-    output: Annotated[
-        Path, Option("--output", metavar="DIR", help="A new folder, or that of a run to resume.")
-    ],
+    output: Output,
     preset: Annotated[
         Literal["tiny", "s", "m", "l"] | None,
         Option(case_sensitive=False, help="The size to train from scratch.  [default: s]"),
@@ -39,9 +37,7 @@ def train(
         Path | None,
         Option(metavar="DATA", help="Chooses the best model.  [default: 5% of DATA, held out]"),
     ] = None,
-    max_minutes: Annotated[
-        float | None, Option(metavar="N", help="Fit the whole command into this time.")
-    ] = None,
+    max_minutes: MaxMinutes = None,
     steps: Annotated[
         int | None, Option(metavar="N", help="[default: 100 epochs, or 5 with --from]")
     ] = None,
@@ -55,6 +51,7 @@ def train(
         bool, Option("--skip-bad-lines", help="Report unusable lines, and train on the rest.")
     ] = False,
     device: Annotated[str | None, Option(metavar="NAME", help="auto, cpu or cuda[:N].")] = None,
+    precision: Precision = None,
     seed: Annotated[int | None, Option(metavar="N", help="[default: 0]")] = None,
     config: Annotated[
         Path | None, Option(metavar="FILE.toml", help="Settings that override the defaults.")
@@ -65,8 +62,6 @@ def train(
     from synthformer.cli.training_progress import is_first_process, training_progress
     from synthformer.training.speech import api
 
-    if not is_first_process():
-        logging.getLogger("synthformer").setLevel(logging.ERROR)
     with training_progress() as on_progress:
         summary = api.train(
             data,
@@ -83,6 +78,7 @@ def train(
             new_vocabulary=new_vocabulary or None,
             skip_bad_lines=skip_bad_lines or None,
             device=device,
+            precision=precision,
             seed=seed,
             config=config,
             on_progress=on_progress,

@@ -1,5 +1,6 @@
 """The progress bar of every command that trains."""
 
+import logging
 import math
 import os
 from collections.abc import Iterator
@@ -23,6 +24,8 @@ def is_first_process() -> bool:
 @contextmanager
 def training_progress() -> Iterator["training.OnProgress"]:
     """Yield the loop's callback. Validations get a line each, so a log file has them too."""
+    if not is_first_process():
+        logging.getLogger("synthformer").setLevel(logging.ERROR)
     console = Console(stderr=True, highlight=False, markup=False)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
     hidden = not (console.is_terminal and is_first_process())
@@ -43,4 +46,9 @@ def training_progress() -> Iterator["training.OnProgress"]:
         *columns, TimeElapsedColumn(), console=console, transient=True, disable=hidden
     ) as bar:
         task = bar.add_task("preparing", total=1.0)
-        yield show
+        try:
+            yield show
+        except KeyboardInterrupt:
+            if losses and is_first_process():
+                console.print("Stopped. The same command resumes from the last checkpoint.")
+            raise

@@ -13,10 +13,11 @@ from synthformer.hardware import thread_pool
 from synthformer.training.checkpoint import Position, load_checkpoint, save_checkpoint
 from synthformer.training.heap import keep_freed_memory
 from synthformer.training.progress import OnProgress, Progress, Summary, curves
-from synthformer.training.run import CURVES, Run
+from synthformer.training.run import Run
 from synthformer.training.settings import Optimization
 from synthformer.training.step import Stepper, StepResult
 from synthformer.training.task import Task
+from synthformer.training.workspace import CURVES
 
 logger = logging.getLogger(__name__)
 

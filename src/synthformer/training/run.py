@@ -1,4 +1,4 @@
-"""One training command: its output folder, its clock and its processes."""
+"""One training command: its clock, its processes and its record."""
 
 import json
 import time
@@ -8,21 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
-from synthformer.errors import OptionError
+from synthformer.errors import OptionError, SynthformerError
 from synthformer.files import atomic_write
 from synthformer.hardware import choose_device, has_fast_bfloat16
-from synthformer.training.checkpoint import FORMAT_VERSION, check_version
 from synthformer.training.processes import Processes, join_processes
 from synthformer.training.settings import RunSettings
+from synthformer.training.workspace import RECORD, WORKSPACE, claim, holds_work, read_record
 
 CHECKPOINT_SHARE = 0.05  # of the time, at most
-WORKSPACE = "training"
-RECORD = "run.json"
-LOCK = "run.lock"
-CURVES = "curves"
-DRAFTS = (".*.partial", ".tmp??????")  # what a kill leaves of our writes, and of safetensors'
 
 
 class Run:
@@ -114,11 +108,11 @@ def open_run(
     with ExitStack() as stack:
         processes = stack.enter_context(join_processes(choose_device(settings.device)))
         if processes.is_first:
-            stack.enter_context(_claim(output))
+            stack.enter_context(claim(output))
         processes.wait()
-        record = _read_record(output / WORKSPACE / RECORD)
-        holds_work = processes.is_first and _paths_besides(output, RECORD, CURVES)
-        if processes.from_first(bool(holds_work or record["notes"])) == [False]:
+        record = read_record(output)
+        has_begun = processes.is_first and (holds_work(output) or bool(record["notes"]))
+        if processes.from_first(has_begun) == [False]:
             # The last command left no work, perhaps for a mistake that this one corrects.
             record["settings"] = {}
         run = Run(output, settings, processes, record, started)
@@ -127,55 +121,21 @@ def open_run(
         gpus = [run.device] if run.device.type == "cuda" else []
         stack.enter_context(torch.random.fork_rng(gpus))
         run.seed_torch(settings.seed)
-        yield run
+        with _explaining_memory_errors(run.device):
+            yield run
 
 
 @contextmanager
-def _claim(output: Path) -> Iterator[None]:
-    workspace = output / WORKSPACE
-    lock = FileLock(workspace / LOCK, blocking=False)
+def _explaining_memory_errors(device: torch.device) -> Iterator[None]:
     try:
-        is_unclaimed = output.exists() and not (workspace / RECORD).is_file()
-        if is_unclaimed and (foreign := _paths_besides(output)):
-            raise OptionError(
-                f"{output} already holds {foreign[0].relative_to(output)}, which is no part of a "
-                "training run. Choose a new or empty output folder."
-            )
-        workspace.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise OptionError(f"{output} is in use by another training command.") from error
-    except OSError as error:
-        raise OptionError(f"{output} cannot be the output folder: {error.strerror}.") from error
-    try:
-        for draft in _drafts(output) + _drafts(workspace):
-            draft.unlink()
         yield
-    finally:
-        lock.release()
-
-
-def _paths_besides(output: Path, *names: str) -> list[Path]:
-    """All but the workspace's lock, its drafts and these `names` in it."""
-    workspace = output / WORKSPACE
-    known = {workspace, *(workspace / name for name in (LOCK, *names)), *_drafts(workspace)}
-    return [path for path in [*output.iterdir(), *workspace.glob("*")] if path not in known]
-
-
-def _drafts(folder: Path) -> list[Path]:
-    return [path for pattern in DRAFTS for path in folder.glob(pattern) if path.is_file()]
-
-
-def _read_record(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        return {"format_version": FORMAT_VERSION, "seconds": 0.0, "settings": {}, "notes": {}}
-    try:
-        record = json.loads(path.read_bytes())
-        version = record["format_version"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise OptionError(f"{path} is no record of a run. Choose another output folder.") from error
-    check_version(path, version)
-    return record
+    except (MemoryError, RuntimeError) as error:
+        is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not is_memory and "DefaultCPUAllocator" not in str(error):  # it has no error type
+            raise
+        raise SynthformerError(
+            f"Memory ran out on {device}: make the batches or the model smaller."
+        ) from error
 
 
 def _differences(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:

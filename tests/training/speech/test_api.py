@@ -28,6 +28,15 @@ def test_epochs_end_a_run_that_has_no_other_limit(tmp_path):
     assert synthformer.train(write_corpus(tmp_path), tmp_path / "a", config=config).steps == 3
 
 
+def test_marks_for_unknown_words_are_left_out_of_the_transcripts(tmp_path):
+    for name, style in [("clean", str), ("marked", "<unk> {} <UNK>".format)]:
+        synthformer.train(
+            write_corpus(tmp_path, 24, style), tmp_path / name, steps=1, config=small()
+        )
+    models = [(tmp_path / name / "model.safetensors").read_bytes() for name in ("clean", "marked")]
+    assert models[0] == models[1]
+
+
 def test_other_data_cannot_resume_a_run(tmp_path):
     synthformer.train(write_corpus(tmp_path, 24), tmp_path / "a", steps=1, config=small())
     with pytest.raises(OptionError, match="training data was"):

@@ -42,6 +42,7 @@ def train(
     new_vocabulary: bool | None = None,
     skip_bad_lines: bool | None = None,
     device: str | None = None,
+    precision: str | None = None,
     seed: int | None = None,
     config: Location | Tables | None = None,
     on_progress: OnProgress | None = None,
@@ -62,7 +63,7 @@ def train(
         "data": {"skip_bad_lines": skip_bad_lines},
         "fine_tuning": {"freeze_layers": freeze_layers, "new_vocabulary": new_vocabulary},
         "optimization": {"steps": steps},
-        "run": {"max_minutes": max_minutes, "device": device, "seed": seed},
+        "run": {"max_minutes": max_minutes, "device": device, "precision": precision, "seed": seed},
     }
     tables = Path(config) if isinstance(config, str | PathLike) else config or {}
     settings = settle(preset or "s", base, tables, options)

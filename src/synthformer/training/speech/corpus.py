@@ -2,6 +2,7 @@
 
 import logging
 import random
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ MOST_HELD_OUT = 500
 OVERRUN_SECONDS = 0.5  # manifests round durations, and codecs pad them
 MOST_PADDING_SECONDS = 0.2  # a tightly cut word may need a frame or two of silence
 TRANSDUCER_TOKENS_A_FRAME = 2  # any number has a loss, but no speech is faster than this
+_UNKNOWN_WORD = re.compile("<unk>", re.IGNORECASE)  # some corpora mark it, and no model writes it
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +98,8 @@ class Screening:
 
     def _measure(self, utterance: Utterance, file_seconds: float | AudioError) -> Line:
         clip = utterance.clip
-        if not utterance.text or not any(map(str.isalnum, utterance.text)):
+        text = _UNKNOWN_WORD.sub(" ", utterance.text or "")
+        if not any(map(str.isalnum, text)):
             raise DataError("the text is empty.")
         if isinstance(file_seconds, AudioError):
             raise DataError(str(file_seconds))
@@ -109,7 +112,7 @@ class Screening:
                 f"the audio lasts {seconds:.0f} s: cut it up, or raise data.longest_seconds "
                 f"above {self.settings.longest_seconds:g}."
             )
-        return Line(clip, min(seconds, available), utterance.text, utterance.place)
+        return Line(clip, min(seconds, available), text, utterance.place)
 
 
 def samples_needed(tokens: Sequence[int], config: SpeechConfig) -> int:

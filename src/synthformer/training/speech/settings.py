@@ -30,8 +30,9 @@ class Architecture(SpeechShape):
 
     def config(self, vocabulary_size: int) -> SpeechConfig:
         shape = {shared.name: getattr(self, shared.name) for shared in fields(SpeechShape)}
+        shape["vocabulary_size"] = vocabulary_size
         return SpeechConfig(
-            **shape | {"vocabulary_size": vocabulary_size},
+            **shape,
             mixers=(self.mixer,) * self.layers,
             feed_forward_dim=4 * self.dim,
             durations=TDT_DURATIONS if self.head == "tdt" else (),
