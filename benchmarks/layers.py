@@ -14,6 +14,7 @@ from torch.profiler import profile
 from synthformer.nn import ConvolutionModule, Linear, build_mixer
 
 CONVOLUTION_SHAPES = [  # batch, time, dim, kernel_size
+    (2, 16, 32, 31),
     (1, 50, 144, 31),
     (8, 250, 144, 31),
     (8, 250, 256, 31),
