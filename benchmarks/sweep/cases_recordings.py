@@ -82,7 +82,8 @@ def language_model(inputs):
 @cache
 def warm_recognizer():
     recognizer = synthformer.load()
-    recognizer.transcribe_many([SAMPLE] * 4)
+    longest_piece = np.resize(read_audio(SAMPLE), 25 * SAMPLE_RATE)
+    recognizer.transcribe_many([longest_piece] * 2, sample_rate=SAMPLE_RATE)
     return recognizer
 
 
@@ -142,7 +143,8 @@ transcription(
     only=["command", "server"],
 )
 transcription("long file", 120, "s")
-transcription("one-second files", 200, "files", one_second_files)
+transcription("one-second files", 100, "files", one_second_files, only=["Python", "server"])
+transcription("one-second files", 200, "files", one_second_files, only=["command"])
 transcription("20 hot words", 15, "s", options=lambda i: {"hotwords": hot_words(i, 20)})
 transcription("2,000 hot words", 15, "s", options=lambda i: {"hotwords": hot_words(i, 2000)})
 transcription("beam of 8", 15, "s", options=lambda _: {"beam": 8}, only=["Python", "command"])
@@ -166,36 +168,43 @@ def writing(inputs, hours):
     return lambda: [render(transcript, each, "talk.mp3") for each in ("text", "json", "srt", "vtt")]
 
 
-def tenths_of_a_second(inputs, seconds, rate=SAMPLE_RATE):
+def live_blocks(inputs, seconds, rate=SAMPLE_RATE):
+    """Blocks of 0.1 s: those that fill a stream's buffer, which cost less, and those to time."""
     import soxr
 
-    samples = soxr.resample(read_audio(recording(inputs, seconds)), SAMPLE_RATE, rate)
-    return np.array_split((32767 * samples.clip(-1, 1)).astype("<i2"), 10 * seconds)
+    filling = 12
+    samples = soxr.resample(inputs.speech(filling + seconds), SAMPLE_RATE, rate)
+    blocks = np.array_split((32767 * samples.clip(-1, 1)).astype("<i2"), 10 * (filling + seconds))
+    return blocks[: 10 * filling], blocks[10 * filling :]
 
 
-@case("stream", "Python", 10, "s")
+@case("stream", "Python", 8, "s")
 def stream_in_python(inputs, seconds):
-    blocks, stream = tenths_of_a_second(inputs, seconds), warm_recognizer().stream()
+    stream = warm_recognizer().stream()
+    filling, blocks = live_blocks(inputs, seconds)
+    stream.feed(np.concatenate(filling))
     return lambda: ([stream.feed(block) for block in blocks], stream.finish())
 
 
-@case("stream", "command", 10, "s")
+@case("stream", "command", 8, "s")
 def stream_command(inputs, seconds):
     return warm_command(inputs, "stream", recording(inputs, seconds))
 
 
-@case("stream", "server", 10, "s")
+@case("stream", "server", 8, "s")
 def stream_to_server(inputs, seconds):
-    blocks, server = tenths_of_a_second(inputs, seconds, 24_000), warm_server(inputs)
+    connection = inputs.cleanup.enter_context(warm_server(inputs).live_session())
 
-    def speak():
-        with server.live_session() as connection:
-            for block in blocks:
-                connection.input_audio_buffer.append(audio=base64.b64encode(block).decode())
-            connection.input_audio_buffer.commit()
-            return next(event for event in connection if event.type.endswith(".completed"))
+    def speak(blocks):
+        for block in blocks:
+            connection.input_audio_buffer.append(audio=base64.b64encode(block).decode())
+        # Events are answered in order, so this one shows when the audio is done.
+        connection.session.update(session={"type": "transcription"})
+        return next(event for event in connection if event.type == "session.updated")
 
-    return speak
+    filling, blocks = live_blocks(inputs, seconds, 24_000)
+    speak(filling)
+    return lambda: speak(blocks)
 
 
 @case("evaluate", "Python", 4, "utterances")

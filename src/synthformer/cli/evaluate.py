@@ -9,6 +9,8 @@ import typer
 from synthformer.cli import console, options
 from synthformer.cli.option_groups import with_option_groups
 
+_MOST_HEADERS_READ = 500  # enough to estimate the time left
+
 
 @with_option_groups
 def evaluate(
@@ -33,7 +35,11 @@ def evaluate(
     with console.Failures() as fail:
         utterances = read_data(data, on_bad_row=fail)
         recognizer = loading.load()
-        durations = (estimate_duration(each.clip) for each in utterances)
+        step = len(utterances) // _MOST_HEADERS_READ + 1
+        durations = (
+            None if row % step else estimate_duration(each.clip)
+            for row, each in enumerate(utterances)
+        )
         with console.ProgressBar("Transcribing", console.total(durations)) as bar:
             evaluation = scoring.evaluate(
                 recognizer, utterances, on_bad_row=fail, progress=bar.advance, **keywords

@@ -123,12 +123,15 @@ class Recognizer:
         if self.backend.model.config.causal:
             cache = CachedState(self.backend, search, to_words, submit)
             return Stream(cache, sample_rate, provisional)
+        caller = Caller()
         buffer = SlidingBuffer(
-            lambda piece: submit(recognise(piece, to_words), search),
+            lambda piece: submit(recognise(piece, to_words), search, caller),
             lambda piece: submit(recognise_once(piece, to_words), search),
         )
         return Stream(buffer, sample_rate, provisional)
 
-    def _submit(self, job: Job[Result], search: Search | Decode) -> Future[Result]:
+    def _submit(
+        self, job: Job[Result], search: Search | Decode, caller: Caller | None = None
+    ) -> Future[Result]:
         """A stream that holds this method keeps the recognizer, and so its engine, alive."""
-        return self._engine.submit(job, search)
+        return self._engine.submit(job, search, caller)

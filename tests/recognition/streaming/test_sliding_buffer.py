@@ -130,3 +130,23 @@ def test_finish_gives_the_words_of_an_interrupted_pass(interrupted):
         stream.feed(samples)
     expected = [word.word for word in spoken if word.start < seen[0]]
     assert [word.word for word in stream.finish().words][: len(expected)] == expected
+
+
+def test_a_backlog_has_several_passes_under_way_but_not_all():
+    read, waiting, counts = reader(), set(), []
+
+    class Awaited:
+        def __init__(self, piece):
+            self.future = read(piece)
+            waiting.add(self)
+
+        def result(self):
+            counts.append(len(waiting))
+            waiting.remove(self)
+            return self.future.result()
+
+    samples, spoken = speak(0)
+    stream = Stream(SlidingBuffer(Awaited, Awaited), RATE, provisional=False)
+    stream.feed(samples)
+    assert [word.word for word in stream.finish().words] == [word.word for word in spoken]
+    assert 1 < max(counts) < len(counts) / 2

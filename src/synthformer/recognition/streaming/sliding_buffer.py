@@ -1,7 +1,10 @@
 """Stream a model that needs to hear ahead, by recognising a sliding buffer again and again."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,6 +22,14 @@ _HEARD_AFTER = 116
 _SHORTEST, _LONGEST = 11 * STEPS_A_SECOND, 16 * STEPS_A_SECOND
 # How far apart two passes may time the same word, by how many words in a row agree.
 _DRIFTS = {1: 17, 2: 50}
+_MOST_PASSES_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class _Pass:
+    window: Piece
+    words: Future[list[Word]] | None  # None if the window holds only zeros
+    until: float  # seconds: the words that end by then are final
 
 
 class SlidingBuffer:
@@ -29,46 +40,59 @@ class SlidingBuffer:
         self._samples = np.zeros(0, np.float32)
         self._origins = np.zeros(0, np.int64)
         self._due: int | None = None  # the step of the next pass; None in a silence
+        self._passes: deque[_Pass] = deque()
         self._last_final: list[Word] = []
         self._guess: list[Word] = []
         self._unguessed = 0  # steps that have come since the last guess
 
     def hear(self, ticks: Iterable[Tick]) -> Iterator[Word]:
-        return (word for tick in ticks for word in self._hear(tick))
+        # No window depends on the words of the last, so a backlog's passes run side by side.
+        for tick in ticks:
+            self._hear(tick)
+            if len(self._passes) == _MOST_PASSES_AT_ONCE:
+                yield from self._finish_pass()
+        while self._passes:
+            yield from self._finish_pass()
 
     def guess(self) -> list[Word]:
         # Each pass leaves a guess. Only a sound too new to have had a pass needs one of its own.
         if self._unguessed >= _INTERVAL:
             self._unguessed = 0
             window = self._window()
-            words = without_loops(_words_of(window, self._submit_guess))
+            sound = window.trimmed()
+            words = without_loops(self._submit_guess(sound).result()) if sound else []
             # A model may give nothing for a buffer that ends in the middle of a word.
             self._guess = following(self._last_final, words, window) or self._guess
         return self._guess
 
-    def _hear(self, tick: Tick) -> list[Word]:
+    def _hear(self, tick: Tick) -> None:
         steps = math.ceil(len(tick.samples) / STEP)
         self._samples = np.concatenate([self._samples, tick.samples])
         self._origins = np.concatenate([self._origins, tick.origin + np.arange(steps)])
         self._unguessed += steps
         if self._due is None:
             if not steps:
-                return []
+                return
             self._due = tick.origin + _INTERVAL + _HEARD_AFTER
         if tick.ends:
-            words, self._due = self._finalise(math.inf), None
-            return words
-        if tick.now < self._due:
-            return []
-        self._due = tick.now + _INTERVAL
-        return self._finalise((tick.now - _HEARD_AFTER) / STEPS_A_SECOND)
+            self._start_pass(until=math.inf)
+            self._due = None
+        elif tick.now >= self._due:
+            self._start_pass(until=(tick.now - _HEARD_AFTER) / STEPS_A_SECOND)
+            self._due = tick.now + _INTERVAL
 
-    def _finalise(self, until: float) -> list[Word]:
+    def _start_pass(self, until: float) -> None:
         window = self._window()
-        self._samples, self._origins = window.samples, window.origins
-        words = following(self._last_final, _words_of(window, self._submit), window)
-        count = next((n for n, word in enumerate(words) if word.end > until), len(words))
-        self._guess, self._unguessed = words[count:], 0
+        self._samples, self._origins, self._unguessed = window.samples, window.origins, 0
+        sound = window.trimmed()  # a muted microphone gives zeros
+        self._passes.append(_Pass(window, self._submit(sound) if sound else None, until))
+
+    def _finish_pass(self) -> list[Word]:
+        oldest = self._passes.popleft()
+        heard = oldest.words.result() if oldest.words else []
+        words = following(self._last_final, heard, oldest.window)
+        count = next((n for n, word in enumerate(words) if word.end > oldest.until), len(words))
+        self._guess = words[count:]
         self._last_final = [*self._last_final, *words[:count]][-max(_DRIFTS) :]
         return words[:count]
 
@@ -78,11 +102,6 @@ class SlidingBuffer:
         if (length := len(self._origins)) <= _LONGEST:
             return whole
         return whole.part(whole.quietest_pause(length - _LONGEST, length - _SHORTEST))
-
-
-def _words_of(window: Piece, submit: Submit) -> list[Word]:
-    sound = window.trimmed()  # a muted microphone gives zeros
-    return submit(sound).result() if sound else []
 
 
 def following(final: Sequence[Word], words: list[Word], window: Piece) -> list[Word]:
