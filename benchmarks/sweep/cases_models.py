@@ -117,7 +117,9 @@ def layer_passes(inputs, frames, name, batch):
     import torch
 
     from synthformer import nn
+    from synthformer.training.heap import keep_freed_memory
 
+    keep_freed_memory()  # as the training loop does
     if name == "convolution":
         layer = nn.ConvolutionModule(DIM)
     else:

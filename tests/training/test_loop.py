@@ -265,7 +265,7 @@ def test_steps_reuse_memory_without_faulting_it_in_again(tmp_path):
 
     def use_memory(progress):
         before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        [torch.ones(1 << 20) for _ in range(40)]  # 40,960 pages
+        [torch.ones(size << 20) for size in [1] * 20 + [20]]  # 40,960 pages, half in one tensor
         faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 
     train(tmp_path, on_progress=use_memory, steps=6)
