@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from synthformer.errors import OptionError
 from synthformer.nn import Layout, Mixer, Scorer, StreamState, build_mixer
+from synthformer.nn.mixers.attention import offsets_to_columns
 
 WIDTH = DIM // HEADS
 
@@ -195,6 +196,13 @@ def test_a_long_input_gives_one_result_in_pieces_or_whole(case, lengths, causal,
     monkeypatch.setattr("synthformer.nn.mixers.attention.BLOCK_LOGITS", 1)
     monkeypatch.setattr("synthformer.nn.mixers.attention.FEWEST_BLOCK_ROWS", 6)
     assert_close(results(), whole)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (1, 0, 2, 3), (3, 2, 1, 0)])
+def test_offsets_become_columns_however_they_lie_in_memory(order):
+    by_offset = torch.randn(2, 3, 4, 9).permute(order).contiguous().permute(order)
+    expected = torch.stack([by_offset[:, :, i, 3 - i : 9 - i] for i in range(4)], dim=2)
+    assert torch.equal(offsets_to_columns(by_offset), expected)
 
 
 def test_the_fixed_matrix_is_saved_but_not_trained():

@@ -57,10 +57,10 @@ class Run:
         return self.seconds + pause
 
     def seed_torch(self, seed: int) -> None:
-        """Only the generators in use: `torch.manual_seed` seeds all, and takes a millisecond."""
-        torch.default_generator.manual_seed(seed)
-        if self.device.type != "cpu":
-            torch.get_device_module(self.device).manual_seed(seed)
+        if self.device.type == "cpu":  # torch.manual_seed spends a millisecond on absent devices
+            torch.default_generator.manual_seed(seed)
+        else:
+            torch.manual_seed(seed)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.uses_bfloat16)

@@ -34,9 +34,8 @@ def store_tile(matrix, stride, rows, wanted, columns, width, tile):
 
 @triton.jit
 def load_row(matrix, row, columns, width):
-    return tl.load(matrix + row * width + columns, columns < width, other=0.0).to(tl.float32)[
-        None, :
-    ]
+    values = tl.load(matrix + row * width + columns, columns < width, other=0.0)
+    return values.to(tl.float32)[None, :]
 
 
 @triton.jit

@@ -1,5 +1,7 @@
 """Dot-product attention with Transformer-XL's relative positions, as in the Conformer."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -56,16 +58,17 @@ class AttentionMixer(Mixer):
         super().__init__(dim, heads, {"attention": scorer}, causal)
 
     def _mix_group(self, group: Group, values: Tensor) -> Tensor:
+        if is_eager_cpu(values):
+            logits = len(values) * self.heads * group.time * (group.past + group.time)
+            blocks = min(-(-logits // BLOCK_LOGITS), group.time // FEWEST_BLOCK_ROWS)
+            if blocks > 1:
+                return self._mix_in_blocks(group, values, blocks)
+        return super()._mix_group(group, values)
+
+    def _mix_in_blocks(self, group: Group, values: Tensor, blocks: int) -> Tensor:
         (features,), time, past, mask = group
-        if not is_eager_cpu(values):
-            return super()._mix_group(group, values)
-        logits = len(values) * self.heads * time * (past + time)
-        blocks = min(-(-logits // BLOCK_LOGITS), time // FEWEST_BLOCK_ROWS)
-        if blocks < 2:
-            return super()._mix_group(group, values)
-        by_content, by_position, keys, table = self.scorers["attention"].operands(  # type: ignore[operator]
-            features, time, past
-        )
+        scorer = cast(AttentionScorer, self.scorers["attention"])
+        by_content, by_position, keys, table = scorer.operands(features, time, past)
         keys, values = keys.contiguous(), split_heads(values, self.heads).contiguous()
         mixed, end = [], 0
         # Chunks, not slices: each slice's gradient would be as large as the whole.
@@ -97,11 +100,10 @@ def offsets_to_columns(by_offset: Tensor) -> Tensor:
     """Shift row i left by time − 1 − i, so that falling offsets become rising key positions."""
     batch, heads, time, offsets = by_offset.shape
     if is_eager(by_offset):
-        *outer, row, column = by_offset.stride()
-        shape, start = (batch, heads, time, offsets - time + 1), (time - 1) * column
-        return by_offset.as_strided(
-            shape, (*outer, abs(row - column), column), by_offset.storage_offset() + start
-        )
+        rows = by_offset if by_offset.stride(3) == 1 else by_offset.contiguous()
+        strides = (*rows.stride()[:2], rows.stride(2) - 1, 1)
+        shape = (batch, heads, time, offsets - time + 1)
+        return rows.as_strided(shape, strides, rows.storage_offset() + time - 1)
     rows = torch.arange(time, device=by_offset.device)[:, None]
     columns = torch.arange(time - 1, offsets, device=by_offset.device)
     return by_offset.gather(3, (columns - rows).expand(batch, heads, -1, -1))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from synthformer.audio.clip import Clip
 from synthformer.backends.backend import build_backend
@@ -25,7 +25,7 @@ from synthformer.training.settings import RunSettings
 
 logger = logging.getLogger(__name__)
 
-WINDOW, HIDDEN_DIM, POOLS = 47, 256, 16
+WINDOW, HIDDEN_DIM, POOLS = 47, 256, 16  # of the new mixers, as in `build_mixer`
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class Report:
     differences: Errors  # of the student's words against the teacher's, on the held-out audio
     fitted_minutes: float
     held_out_minutes: float
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Report":
+        layers, differences = tuple(stored["layers"]), Errors(**stored["differences"])
+        return cls(layers, differences, stored["fitted_minutes"], stored["held_out_minutes"])
 
 
 def distill(
@@ -73,9 +78,7 @@ def distill(
         if run.recall("report") is None:
             run.remember(report=asdict(_distill(run, checkpoint, clips, count, on_progress)))
         (run.workspace / SNAPSHOT).unlink(missing_ok=True)
-        stored = run.recall("report")
-        whole = {"layers": tuple(stored["layers"]), "differences": Errors(**stored["differences"])}
-        return Report(**stored | whole)
+        return Report.from_json(run.recall("report"))
 
 
 def _distill(

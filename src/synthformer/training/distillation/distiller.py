@@ -27,10 +27,11 @@ SNAPSHOT = "sweep.safetensors"
 MOST_ACTIVATION_BYTES = 2**30  # 5.8 hours, for Parakeet
 MOST_PACKS = 512  # the same hours, for a narrow model
 FEW_MINUTES = 10
-# Shares of the time. More audio is worth about as much as more steps.
-SWEEP_SHARE, MOST_SWEEP_SHARE, RANKING_SHARE = 0.4, 0.7, 0.15
-REPLACING_COST = 1.8  # a block's passes, with the old and the new mixer and the refit, in blocks
-SAVED_BYTES_A_SECOND = 150e6
+SWEEP_SHARE = 0.4  # of the time, for carrying audio through the encoder; the rest fits mixers
+MOST_SWEEP_SHARE = 0.7  # past this, the machine has slowed down, and audio is dropped
+RANKING_SHARE = 0.15
+REPLACING_COST = 1.8  # how much longer a block takes with two mixers and a refit
+SAVED_BYTES_A_SECOND = 150e6  # a slow disk's
 LEARNING_RATE, WARMUP, EPOCHS = 3.5e-3, 0.05, 6
 RANKING_PACKS, RANKING_STEPS = 16, 64
 
@@ -109,17 +110,18 @@ class Distiller:
         return frames * self.teacher.frame_seconds / 60
 
     def _affordable(self, packs: Iterator[Activations], replaced: int) -> Iterator[Activations]:
+        """The first packs: as many as the time allows, or as the run took before it was killed."""
         wanted, count = self.run.recall("packs"), 0
         for pack in packs:
             yield pack
             if not pack.held_out:
-                count, wanted = count + 1, wanted or self._plan(pack, replaced)
+                count, wanted = count + 1, wanted or self._affordable_count(pack, replaced)
                 if count == wanted:
                     break
         if count:
             self.run.remember(packs=count)
 
-    def _plan(self, pack: Activations, replaced: int) -> int:
+    def _affordable_count(self, pack: Activations, replaced: int) -> int:
         """The number of packs that the sweep can carry in its share of the time."""
         layers = len(self.sweep.blocks)
         copies = [pack.clone() for _ in range(self.sweep.backend.workers)]
@@ -159,6 +161,7 @@ class Distiller:
     def _imitate(
         self, kind: str, layer: int, packs: Sequence[Activations], steps: int, deadline: float
     ) -> tuple[Imitation, float]:
+        """Fit a new branch in the one training loop. Returns it with its held-out error."""
         settings = self.run.settings
         attention = self.teacher.get_submodule(f"encoder.blocks.{layer}.mixing")
         assert isinstance(attention, MixingBranch)

@@ -20,8 +20,8 @@ from synthformer.training.task import Loss
 logger = logging.getLogger(__name__)
 
 NEW_HEAD_RATE = 50.0  # times the rate of the layers that are trained already
-# Training on a line costs over three times as much as transcribing it, so what this share of a
-# budget leaves out, the rest would not have reached.
+# Of the time budget, at most. Training on a line takes over three times as long as transcribing
+# it, so training would never have reached the lines that this leaves out.
 RESTYLING_SHARE = 0.25
 
 
@@ -29,13 +29,18 @@ class FineTuningTask(SpeechTask):
     def __init__(self, run: Run, recipe: Recipe, base: SpeechCheckpoint) -> None:
         super().__init__(run, recipe, _inherit(base, recipe))
         options, model = recipe.settings.fine_tuning, self.model
-        self._fixed: list[nn.Module] = []
+        self._kept_in_eval: list[nn.Module] = []
         if options.freeze_layers:
-            self._fixed += [model.subsampling, *model.encoder.blocks[: options.freeze_layers]]
-        for module in self._fixed:
+            self._kept_in_eval += [
+                model.subsampling,
+                *model.encoder.blocks[: options.freeze_layers],
+            ]
+        for module in self._kept_in_eval:
             module.requires_grad_(False)
         # BatchNorm keeps its statistics: a few small batches would overwrite them with noise.
-        self._fixed += [module for module in model.modules() if hasattr(module, "running_mean")]
+        self._kept_in_eval += [
+            module for module in model.modules() if hasattr(module, "running_mean")
+        ]
         if options.keep_punctuation and Spelling(base.tokenizer).punctuates:
             self._keep_punctuation()
 
@@ -44,7 +49,7 @@ class FineTuningTask(SpeechTask):
         return NEW_HEAD_RATE if is_new else 1.0
 
     def loss(self, batch: SpeechBatch) -> Loss:
-        for module in self._fixed:
+        for module in self._kept_in_eval:
             module.eval()
         return super().loss(batch)
 
