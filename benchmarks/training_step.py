@@ -4,7 +4,8 @@
 
 A step is the encoder, a CTC loss, the backward pass and fused AdamW. Features are random, at the
 lengths of DATA's utterances. Batches hold utterances of like length, which spares the peer nearly
-all of its padding, and no batch is seen twice. Each engine has its own process.
+all of its padding, and no batch is seen twice. Each engine has its own process, and they take
+turns at each batch, so that drift falls on all alike.
 """
 
 import argparse
@@ -13,7 +14,9 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -30,14 +33,8 @@ from synthformer.training.speech.settings import PRESETS
 # transformers takes only odd kernels, so both get 31 taps for the paper's 32.
 CONFIG = replace(PRESETS["s"].model, head="ctc", kernel_size=31).config(1024)
 FEATURES_A_TOKEN = 28
-ENGINES = [
-    "synthformer/float32",
-    "synthformer/bfloat16",
-    "transformers-sdpa/float32",
-    "transformers-sdpa/bfloat16",
-    "transformers-eager/float32",
-    "transformers-eager/bfloat16",
-]
+ENGINES = ("synthformer", "transformers-sdpa", "transformers-eager")
+WARM_UP = 2  # steps, in which the heap grows to its size
 
 
 def ours():
@@ -75,35 +72,37 @@ def peer(attention):
     return model, loss
 
 
-def measure(engine, batches):
-    """Seconds of audio a second, after the first batch; peak MiB; parameters."""
-    name, precision = engine.split("/")
+@cache
+def build(engine):
     torch.manual_seed(0)
     keep_freed_memory()  # as the training loop does; the peer gains from it too
-    model, loss = ours() if name == "synthformer" else peer(name.split("-")[1])
-    optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-4, fused=True)
-    times = []
-    for lengths in batches:
-        features = [torch.randn(length, CONFIG.mel_bins) for length in lengths]
-        targets = [torch.randint(CONFIG.blank, (n // FEATURES_A_TOKEN,)).tolist() for n in lengths]
-        began = time.perf_counter()
-        with torch.autocast("cpu", enabled=precision == "bfloat16"):
-            total = loss(features, targets)
-        total.backward()
-        del total  # or its graph would live through the next step, as it does not in training
-        optimizer.step()
-        optimizer.zero_grad()
-        times.append(time.perf_counter() - began)
+    model, loss = ours() if engine == "synthformer" else peer(engine.split("-")[1])
+    return loss, torch.optim.AdamW(model.train().parameters(), lr=1e-4, fused=True)
+
+
+def step_seconds(engine, precision, lengths):
+    loss, optimizer = build(engine)
+    features = [torch.randn(length, CONFIG.mel_bins) for length in lengths]
+    targets = [torch.randint(CONFIG.blank, (n // FEATURES_A_TOKEN,)).tolist() for n in lengths]
+    began = time.perf_counter()
+    with torch.autocast("cpu", enabled=precision == "bfloat16"):
+        total = loss(features, targets)
+    total.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    return time.perf_counter() - began
+
+
+def footprint(engine):
+    """Peak MiB, and parameters."""
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return (
-        sum(map(sum, batches[1:])) / 100 / sum(times[1:]),
-        peak / (2**20 if sys.platform == "darwin" else 2**10),
-        sum(parameter.numel() for parameter in model.parameters()),
-    )
+    (group,) = build(engine)[1].param_groups
+    parameters = sum(map(torch.numel, group["params"]))
+    return peak / (2**20 if sys.platform == "darwin" else 2**10), parameters
 
 
 def sorted_batches(data, batch_seconds, count):
-    """Feature counts for `count` batches, spread evenly over the range of lengths."""
+    """Feature counts for the warm-up, then `count` batches spread over the range of lengths."""
     batches = [[]]
     for length in sorted(round(100 * estimate_duration(row.clip)) for row in read_data(data)):
         if batches[-1] and sum(batches[-1]) + length > 100 * batch_seconds:
@@ -111,7 +110,7 @@ def sorted_batches(data, batch_seconds, count):
         batches[-1].append(length)
     chosen = [batches[int((index + 0.5) * len(batches) / count)] for index in range(count)]
     random.Random(0).shuffle(chosen)
-    return [batches[len(batches) // 3], *chosen]
+    return [batches[len(batches) // 3], batches[-2], *chosen]
 
 
 def main():
@@ -119,14 +118,25 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--batch-seconds", type=float, default=PRESETS["s"].data.batch_seconds)
     parser.add_argument("--steps", type=int, default=6)
-    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
+    parser.add_argument("--precision", choices=["bfloat16", "float32"], default="bfloat16")
     arguments = parser.parse_args()
     batches = sorted_batches(arguments.data, arguments.batch_seconds, arguments.steps)
-    print("| Engine | Audio seconds a second | Peak memory, MiB | Parameters |\n|---|---|---|---|")
-    for engine in arguments.engines:
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            speed, peak, parameters = process.submit(measure, engine, batches).result()
-        print(f"| {engine} | {speed:.1f} | {peak:.0f} | {parameters / 1e6:.2f}M |", flush=True)
+    audio_seconds = sum(map(sum, batches[WARM_UP:])) / 100
+    with ExitStack() as stack:
+        processes = {
+            engine: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
+            for engine in ENGINES
+        }
+        times = {engine: [] for engine in ENGINES}
+        for lengths in batches:
+            for engine, process in processes.items():
+                step = process.submit(step_seconds, engine, arguments.precision, lengths)
+                times[engine].append(step.result())
+        print("| Engine | Audio seconds a second | Peak MiB | Parameters |\n|---|---|---|---|")
+        for engine, process in processes.items():
+            peak, parameters = process.submit(footprint, engine).result()
+            speed = audio_seconds / sum(times[engine][WARM_UP:])
+            print(f"| {engine} | {speed:.1f} | {peak:.0f} | {parameters / 1e6:.2f}M |")
 
 
 if __name__ == "__main__":
