@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import CASES, SCALE, Case, Cost, measure
 from inputs import Inputs
 
-ALLOWED_NOISE = 1.25
+ALLOWED_NOISE = 1.5  # each size is timed once
 
 
 def row(case: Case, usual: Cost, large: Cost) -> str:

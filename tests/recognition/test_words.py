@@ -6,7 +6,8 @@ from tiny_models import tiny_tokenizer
 
 from synthformer import Word
 from synthformer.decoding.token import Token
-from synthformer.recognition.words import in_order, segments_of, words_of
+from synthformer.recognition.segments import segments_of
+from synthformer.recognition.words import in_order, words_of
 
 
 def test_a_word_spans_its_spoken_tokens_and_multiplies_their_probabilities():

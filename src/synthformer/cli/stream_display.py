@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.text import Text
 
 from synthformer.cli.console import printable
-from synthformer.recognition.words import segments_of
+from synthformer.recognition.segments import segments_of
 from synthformer.transcript import Word
 
 _WAITING = Text("Listening…", "dim")
@@ -20,10 +20,11 @@ class Display:
     shows_provisional = True
 
     def show(self, final: Sequence[Word], provisional: Sequence[Word], silent: bool) -> None:
+        """Take what an `Update` holds."""
         raise NotImplementedError
 
     def close(self) -> None:
-        pass
+        """Called however the stream ends."""
 
 
 def choose_display(format: str) -> Display:

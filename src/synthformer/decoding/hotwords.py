@@ -4,18 +4,14 @@ Phrases are matched on their letters, so it makes no difference how the model ca
 or splits it into pieces. A step costs a binary search, however long the list.
 """
 
-import logging
 import math
-import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from synthformer.decoding.spelling import spell_phrases, spell_pieces
 from synthformer.text.tokenizer import WORD_START
-
-logger = logging.getLogger(__name__)
 
 # Rewards are in nats, like the log-probabilities that they are added to.
 REWARD_A_LETTER = 1.3
@@ -34,9 +30,9 @@ class Match(NamedTuple):
 
 class HotWords:
     def __init__(self, phrases: Iterable[str], pieces: Sequence[str]) -> None:
-        self._parts, alphabet = _read_vocabulary(tuple(pieces))
+        self._parts, alphabet = spell_pieces(tuple(pieces))
         self._word_start = pieces.index(WORD_START) if WORD_START in pieces else None
-        self._phrases = sorted(_writable(phrases, alphabet))
+        self._phrases = sorted(spell_phrases(phrases, alphabet))
         self._crowding = math.log(max(len(self._phrases) / SHORT_LIST, 1))
         self.follow = lru_cache(maxsize=1 << 15)(self._follow)
 
@@ -89,43 +85,3 @@ def _extended(prefixes: Sequence[str], part: str, heard: bool, owing: bool) -> l
     longer = [text + part for text in (prefixes if heard else within_a_word)]
     is_opening_quote = part == "'" and "" in prefixes
     return [*longer, ""] if is_opening_quote else longer
-
-
-@lru_cache(maxsize=4)
-def _read_vocabulary(pieces: tuple[str, ...]) -> tuple[list[list[str]], set[str]]:
-    """Each piece as runs of letters, spaces and apostrophes, and the characters of them all."""
-    texts = [_letters(piece) for piece in pieces]
-    return [re.findall(r"[ ']|[^ ']+", text) for text in texts], set(" ".join(texts))
-
-
-def _letters(text: str) -> str:
-    """Lower case, with a space for each mark that parts words."""
-    text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
-    return "".join(c if c == "'" or unicodedata.category(c)[0] in "LMN" else " " for c in text)
-
-
-def _writable(phrases: Iterable[str], alphabet: set[str]) -> set[str]:
-    """The phrases as the model could spell them."""
-    spellings, impossible = set(), []
-    for phrase in phrases:
-        text = " ".join(_letters(phrase).split())
-        text = "".join(c if c in alphabet else _plain(c) for c in text).strip("' ")
-        if text and alphabet.issuperset(text):
-            spellings.add(text)
-        elif phrase.strip():
-            impossible.append(phrase)
-    if impossible:
-        logger.warning(
-            "%d of the hot words, such as %r, are left out: the model lacks their characters.",
-            len(impossible),
-            impossible[0],
-        )
-    return spellings
-
-
-def _plain(character: str) -> str:
-    """What stands in for a character that the model lacks."""
-    if character in "'ς":  # Parakeet v3 has no final sigma, and writes its words without
-        return ""
-    decomposed = unicodedata.normalize("NFD", character.casefold())
-    return "".join(c for c in decomposed if not unicodedata.combining(c))

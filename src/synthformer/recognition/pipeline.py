@@ -12,7 +12,8 @@ from synthformer.audio.pieces import Piece
 from synthformer.audio.reading import Audio, open_audio
 from synthformer.audio.samples import Samples
 from synthformer.errors import AudioError
-from synthformer.recognition.words import in_order, segments_of
+from synthformer.recognition.segments import segments_of
+from synthformer.recognition.words import in_order
 from synthformer.transcript import Transcript, Word
 
 Progress = Callable[[float], None]

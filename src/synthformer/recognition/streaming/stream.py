@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from synthformer.audio.samples import Samples
 from synthformer.errors import OptionError
+from synthformer.recognition.segments import segments_of
 from synthformer.recognition.streaming.gate import Gate, Tick
 from synthformer.recognition.streaming.live_input import LiveInput
-from synthformer.recognition.words import in_order, segments_of
+from synthformer.recognition.words import in_order
 from synthformer.transcript import Transcript, Word
 
 
