@@ -1,21 +1,17 @@
 """Other engines on the same checkpoints, each as a function from 16 kHz clips to texts."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+import threading
 from itertools import groupby
-from pathlib import Path
 
 import numpy as np
 import torch
 import transformers
+from peer_graphs import MODELS, graphs, onnx_files, openvino_file, transformers_model
 
-MODELS = {"ctc": "nvidia/parakeet-ctc-0.6b", "tdt": "nvidia/parakeet-tdt-0.6b-v3"}
+from synthformer.hardware import thread_pool
+
 CORES = len(os.sched_getaffinity(0))
-
-
-def transformers_model(head, dtype=torch.float32):
-    model_class = getattr(transformers, f"ParakeetFor{head.upper()}")
-    return model_class.from_pretrained(MODELS[head], dtype=dtype).eval()
 
 
 def transformers_engine(head, dtype=torch.bfloat16, batch_size=4):
@@ -41,11 +37,53 @@ def transformers_engine(head, dtype=torch.bfloat16, batch_size=4):
 
 def onnx_engine(head, folder, workers=CORES):
     """ONNX Runtime in int8. With a worker a core, each makes single-threaded calls."""
+    encoder = _session(onnx_files(head, folder)[0], CORES // workers)
+    return _engine(head, folder, lambda x: encoder.run(None, {"features": x})[0], workers)
+
+
+def openvino_engine(head, folder, int8=True):
+    """OpenVINO, with a worker a core. Groups of 256 activations were the fastest."""
+    path = openvino_file(head, folder, int8)
+    import openvino
+
+    # With oneDNN held to AVX2, OpenVINO's quantised activations give wrong results.
+    group = 0 if "ONEDNN_MAX_CPU_ISA" in os.environ else 256
+    settings = {"NUM_STREAMS": CORES, "INFERENCE_NUM_THREADS": CORES}
+    settings |= {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": str(group)}
+    model, own = openvino.Core().compile_model(path, "CPU", settings), threading.local()
+
+    def encode(features):
+        if not hasattr(own, "request"):
+            own.request = model.create_infer_request()
+        own.request.start_async(features)
+        own.request.wait()
+        return own.request.get_output_tensor().data.copy()
+
+    return _engine(head, folder, encode, CORES)
+
+
+def pytorch_engine(head, folder):
+    """The transformers model with PyTorch's dynamic int8, and a worker a core."""
+    quantisation = torch.ao.quantization
+    encoder, _ = next(graphs(head))
+    linear = {torch.nn.Linear: quantisation.per_channel_dynamic_qconfig}
+    quantisation.quantize_dynamic(encoder, linear, inplace=True)
+    encode = torch.inference_mode()(lambda x: encoder(torch.from_numpy(x)).numpy())
+    return _engine(head, folder, encode, CORES)
+
+
+def _session(path, threads):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = CORES // workers
-    sessions = [onnxruntime.InferenceSession(path, options) for path in export(head, folder)]
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(path, options)
+
+
+def _engine(head, folder, encode, workers):
+    """Features and a greedy search around `encode`. TDT's small graphs run in ONNX Runtime."""
+    paths = onnx_files(head, folder)[1:] if head == "tdt" else []
+    decoder = [_session(path, CORES // workers) for path in paths]
     processor = transformers.AutoProcessor.from_pretrained(MODELS[head])
     config = transformers.AutoConfig.from_pretrained(MODELS[head])
     blank = config.vocab_size - 1
@@ -53,14 +91,14 @@ def onnx_engine(head, folder, workers=CORES):
     def transcribe_one(clip):
         features = processor.feature_extractor(clip, sampling_rate=16_000, return_tensors="np")
         features = features["input_features"][:, : len(clip) // 160]
-        frames = sessions[0].run(None, {"features": features})[0][0]
+        frames = encode(features)[0]
         if head == "ctc":
             ids = [token for token, _ in groupby(frames.argmax(-1).tolist()) if token != blank]
         else:
-            ids = _greedy_tdt(frames, *sessions[1:], config)
+            ids = _greedy_tdt(frames, *decoder, config)
         return processor.tokenizer.backend_tokenizer.decode(ids)
 
-    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
+    pool = thread_pool(workers, torch_threads=1)
 
     def transcribe(clips):
         # Longest first, so that the workers finish together.
@@ -84,83 +122,3 @@ def _greedy_tdt(frames, predictor, joint, config):
         ids += [token] * (token != blank)
         time += config.durations[logits[blank + 1 :].argmax()] or token == blank
     return ids
-
-
-class _Graph(torch.nn.Module):
-    def __init__(self, model, function):
-        super().__init__()
-        self.model, self.function = model, function
-
-    def forward(self, *inputs):
-        return self.function(*inputs)
-
-
-class _Pointwise(torch.nn.Linear):
-    """A 1×1 convolution as a matrix product, which ONNX Runtime can run fast in int8."""
-
-    def forward(self, x):
-        return super().forward(x.transpose(1, 2)).transpose(1, 2)
-
-
-def export(head, folder):
-    """The int8 graphs (per channel, matrix products and LSTM only), made on first use."""
-    names = ["encoder"] if head == "ctc" else ["encoder", "predictor", "joint"]
-    paths = [Path(folder) / f"{head}-{name}.onnx" for name in names]
-    if not all(path.exists() for path in paths):
-        for path, graph in zip(paths, _graphs(head), strict=True):
-            _export_int8(path, *graph)
-    return paths
-
-
-def _graphs(head):
-    model = transformers_model(head)
-    for layer in model.encoder.layers:
-        for name in ("pointwise_conv1", "pointwise_conv2"):
-            convolution = getattr(layer.conv, name)
-            linear = _Pointwise(1, 1)
-            linear.weight = torch.nn.Parameter(convolution.weight[..., 0])
-            linear.bias = convolution.bias
-            setattr(layer.conv, name, linear)
-    top = model.ctc_head if head == "ctc" else model.encoder_projector
-    if head == "ctc":
-        linear = torch.nn.Linear(1, 1)
-        linear.weight, linear.bias = torch.nn.Parameter(top.weight[..., 0]), top.bias
-        model.ctc_head = top = linear
-    features = torch.randn(1, 500, model.config.encoder_config.num_mel_bins)
-    yield _Graph(model, lambda x: top(model.encoder(x).last_hidden_state)), {"features": features}
-    if head == "tdt":
-        decoder = model.decoder
-
-        def predict(token, hidden, cell):
-            output, state = decoder.lstm(decoder.embedding(token), (hidden, cell))
-            return decoder.decoder_projector(output), *state
-
-        hidden, cell = torch.zeros(2, decoder.lstm.num_layers, 1, decoder.lstm.hidden_size)
-        token = torch.zeros(1, 1, dtype=torch.long)
-        yield _Graph(decoder, predict), {"token": token, "hidden": hidden, "cell": cell}
-        yield _Graph(model.joint, lambda x: model.joint.head(x.relu())), {"sum": hidden[:1]}
-
-
-def _export_int8(path, graph, inputs):
-    from tempfile import TemporaryDirectory
-
-    from onnxruntime.quantization import QuantType, quantize_dynamic
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory() as scratch, torch.no_grad():
-        floats = str(Path(scratch) / "floats.onnx")
-        torch.onnx.export(
-            graph.eval(),
-            tuple(inputs.values()),
-            floats,
-            input_names=list(inputs),
-            dynamic_axes={"features": {1: "time"}} if "features" in inputs else None,
-            dynamo=False,
-        )
-        quantize_dynamic(
-            floats,
-            path,
-            op_types_to_quantize=["MatMul", "LSTM"],
-            per_channel=True,
-            weight_type=QuantType.QInt8,
-        )
