@@ -14,10 +14,11 @@ def from_levels(levels):
     hadamard = np.ones((1, 1))
     while len(hadamard) < 64:
         hadamard = np.block([[hadamard, hadamard], [hadamard, -hadamard]])
-    signs = [(-1) ** (channel % 8 & channel // 8).bit_count() for channel in range(64)]
-    rows = levels.astype(np.float64)
-    for start in range(0, levels.shape[1] - 63, 64):
-        rows[:, start : start + 64] = rows[:, start : start + 64] @ hadamard * signs / 8
+    wide = np.einsum("ac,bd,ef->abecdf", hadamard[:16, :16], np.eye(4), hadamard[:4, :4])
+    rows, start = levels.astype(np.float64), 0
+    for block in wide.reshape(256, 256), hadamard:
+        while (stop := start + len(block)) <= rows.shape[1]:
+            rows[:, start:stop], start = rows[:, start:stop] @ block / 8, stop
     return torch.tensor(rows, dtype=torch.float32)
 
 
@@ -28,7 +29,7 @@ def assert_exact(row_levels, weight_levels):
     torch.testing.assert_close(ours.double(), expected, rtol=1e-6, atol=1e-2)
 
 
-@pytest.mark.parametrize("inputs", [*range(1, 14), 63, 64, 65, 191, 192, 200, 1024, 2099])
+@pytest.mark.parametrize("inputs", [*range(1, 14), 63, 64, 65, 191, 192, 256, 640, 1024, 2199])
 def test_a_product_of_any_shape_is_exact(inputs):
     random = np.random.default_rng(inputs)
     sides = [random.integers(-63, 64, (n, inputs)) for n in random.integers(1, [230, 200])]
@@ -39,7 +40,7 @@ def test_a_product_of_any_shape_is_exact(inputs):
 
 def test_the_largest_operands_do_not_overflow():
     # Each of six words, which are whole steps of every kind of dot, takes each extreme.
-    levels = np.tile(np.repeat(list(product([-63, 63], repeat=6)), 4, axis=1), 168)
+    levels = np.tile(list(product([-63, 63], repeat=6)), 4 * 168)
     assert_exact(levels, levels)
 
 

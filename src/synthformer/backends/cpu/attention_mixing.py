@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from synthformer.backends.cpu.compiling import subroutine
+from synthformer.backends.cpu.compiling import inlined, subroutine
 from synthformer.backends.cpu.memory import Floats, Words, aligned_bytes, round_up
 from synthformer.backends.cpu.product import value_at
 from synthformer.backends.cpu.scalars import larger
@@ -47,7 +47,7 @@ def pack_positions(table: Tensor, heads: int) -> Positions:
     return Positions(panels.numpy(), scale.contiguous().numpy(), reach)
 
 
-@subroutine
+@inlined
 def _dot_range(width: int) -> np.float32:
     """The largest level at which a dot product of `width` terms still fits in 32 bits."""
     return np.float32(min(np.sqrt(2.0**31 / width) - 2, 32767.0))
@@ -142,7 +142,7 @@ def _shorts(
     return _Levels(levels, scale)
 
 
-@subroutine
+@inlined
 def _pack_rows(panels: Words, source: Words, length: int, first_word: int) -> None:
     """Make each row of `source` a column of the panels."""
     for panel in range(len(panels)):
@@ -152,7 +152,7 @@ def _pack_rows(panels: Words, source: Words, length: int, first_word: int) -> No
                 panels[panel, word, lane] = source[row, np.uint64(first_word + word)]
 
 
-@subroutine
+@inlined
 def _pack_columns(panels: Words, source: NDArray[np.uint16], first_column: int) -> None:
     """A word takes a column of two rows. A row past the end meets a weight of zero."""
     for panel in range(len(panels)):
@@ -166,13 +166,13 @@ def _pack_columns(panels: Words, source: NDArray[np.uint16], first_column: int) 
                 panels[panel, word, lane] = np.int32(low) | np.int32(high) << 16
 
 
-@subroutine
+@inlined
 def _empty_panels(columns: int, words: int) -> Words:
     count = -(-columns // PANEL)
     return aligned_bytes(count, 4 * PANEL * words).view(np.int32).reshape(count, words, PANEL)
 
 
-@subroutine
+@inlined
 def _multiply(sums: Words, left: Shorts, row: int, column: int, panels: Words) -> None:
     source = np.int64(left.ctypes.data) + row * left.strides[0] + 2 * column
     for index in range(len(panels)):
@@ -181,7 +181,7 @@ def _multiply(sums: Words, left: Shorts, row: int, column: int, panels: Words) -
         short_tile(target, sums.strides[0], source, left.strides[0], panel, words, panel, 0)
 
 
-@subroutine
+@inlined
 def _softmax(logits: Floats, weights: Shorts, row: int) -> None:
     """Weights that sum to `_FULL_SCALE`."""
     total = exponentiate(logits)

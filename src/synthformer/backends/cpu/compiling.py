@@ -21,7 +21,10 @@ SOURCE_DIGEST = xxhash.xxh3_64_hexdigest(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 )
 
-_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# No regrouping: Numba compiles a subroutine anew into each cached kernel, and the copies must round
+# alike, or the first run's words could differ from later ones. No reciprocals: they are slower.
+_MATH = {"nnan", "ninf", "nsz", "contract"}
+_OPTIONS: dict[str, Any] = {"fastmath": _MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -35,15 +38,16 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def subroutine(function: Callable[..., Any], **options: Any) -> Any:
-    """A function that only kernels call.
-
-    It is always inlined. Otherwise a kernel would call one copy when fresh and another when
-    cached, which round differently, and the first run's words could differ from later ones.
-    """
-    options |= {"forceinline": True, "no_cpython_wrapper": True}  # a wrapper slows compiling
+    """A function that only kernels call. It does without a wrapper, which slows compiling."""
+    options["no_cpython_wrapper"] = True
     return numba.njit(function, **_OPTIONS, **options)
 
 
 def leaf(function: Callable[..., Any]) -> Any:
     """A subroutine that allocates nothing, and so can skip the atomic counting of references."""
     return subroutine(function, _nrt=False)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A subroutine in an inner loop, where a call would stop vectorisation."""
+    return subroutine(function, forceinline=True)

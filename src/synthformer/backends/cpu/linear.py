@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -12,7 +11,7 @@ from synthformer.backends.cpu import winograd
 from synthformer.backends.cpu.compiling import kernel
 from synthformer.backends.cpu.memory import Floats
 from synthformer.backends.cpu.product import Weights, multiply
-from synthformer.backends.cpu.rows import ZERO, quantised_rows
+from synthformer.backends.cpu.rows import ZERO, Rows, quantised_rows
 from synthformer.backends.cpu.sharing import Desk, this_thread
 from synthformer.backends.cpu.tile import BIAS, PANEL, START, TRAILER
 
@@ -49,20 +48,19 @@ def as_rows(x: Tensor) -> Floats:
 def _columns(weight: Tensor, bias: Tensor | None) -> Tensor:
     """Each output's words and trailer, with outputs of zero up to a whole panel."""
     outputs, words = len(weight), -(-weight.shape[1] // 4)
-    rows = _quantise(as_rows(weight.contiguous()))[:outputs, : 4 * (words + TRAILER)]
-    columns = rows.view(np.int32)
-    levels = rows[:, : 4 * words].view(np.int8)
+    columns = _quantise(as_rows(weight.contiguous()))[:outputs, : words + TRAILER]
+    levels = columns[:, :words].view(np.int8)
     levels -= ZERO
     columns[:, words + START] = -ZERO * levels.sum(1, dtype=np.int32)
     if winograd.PAYS:
         columns[:, words + START] -= winograd.prepare_columns(levels)
-    rows.view(np.float32)[:, words + BIAS] = 0 if bias is None else bias.detach().numpy()
+    columns.view(np.float32)[:, words + BIAS] = 0 if bias is None else bias.detach().numpy()
     return F.pad(torch.from_numpy(columns), (0, 0, 0, -outputs % PANEL))
 
 
 @kernel
-def _quantise(x: Floats) -> NDArray[np.uint8]:
-    return quantised_rows(x).levels
+def _quantise(x: Floats) -> Rows:
+    return quantised_rows(x)
 
 
 @kernel

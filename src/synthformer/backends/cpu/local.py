@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from synthformer.backends.cpu.compiling import kernel, subroutine
+from synthformer.backends.cpu.compiling import inlined, kernel, subroutine
 from synthformer.backends.cpu.linear import Int8Linear, as_rows
 from synthformer.backends.cpu.memory import Floats, aligned_floats, round_up
 from synthformer.backends.cpu.norm import Norm, normalised_rows
@@ -137,7 +137,7 @@ def _mix(
             mixed[row, np.uint64(head * width + channel)] = sums[channel]
 
 
-@subroutine
+@inlined
 def _add_rows(
     sums: Floats, weights: Floats, first_weight: int, rows: Floats, first_row: int, count: int
 ) -> None:
@@ -153,7 +153,7 @@ def _add_rows(
             sums[i] += a * rows[r, i]
 
 
-@subroutine
+@inlined
 def _softmax(logits: Floats) -> None:
     total = exponentiate(logits)
     for slot in range(len(logits)):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from synthformer.backends.cpu.compiling import kernel, subroutine
+from synthformer.backends.cpu.compiling import inlined, kernel
 from synthformer.backends.cpu.linear import Int8Linear
 from synthformer.backends.cpu.memory import Floats
 from synthformer.backends.cpu.product import Weights, add_product, multiply
@@ -66,6 +66,6 @@ def _step(
             x[row, i] = hidden[row, i] = gate(_tanh(cell[row, i]), show[i])
 
 
-@subroutine
+@inlined
 def _tanh(x: np.float32) -> np.float32:
     return gate(np.float32(2), x + x) - np.float32(1)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from synthformer.backends.cpu.compiling import subroutine
+from synthformer.backends.cpu.compiling import inlined, subroutine
 
 Floats = NDArray[np.float32]
 Words = NDArray[np.int32]
@@ -11,7 +11,7 @@ Words = NDArray[np.int32]
 LINE = 64  # bytes
 
 
-@subroutine
+@inlined
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from synthformer.backends.cpu.compiling import kernel, subroutine
+from synthformer.backends.cpu.compiling import inlined, kernel, subroutine
 from synthformer.backends.cpu.linear import as_rows
 from synthformer.backends.cpu.memory import Floats, aligned_floats
 from synthformer.backends.cpu.rows import Rows, empty_rows, quantise_row
+from synthformer.backends.cpu.sums import total
 
 
 class Norm(NamedTuple):
@@ -48,14 +49,11 @@ def _norm(x: Floats, norm: Norm, out: Floats) -> None:
         _normalise(x[row], norm, out[row])
 
 
-@subroutine
+@inlined
 def _normalise(x: Floats, norm: Norm, out: Floats) -> None:
-    mean = variance = np.float32(0)
+    mean = total(x) / np.float32(len(x))
     for column in range(len(x)):
-        mean += x[column]
-    mean /= np.float32(len(x))
-    for column in range(len(x)):
-        variance += (x[column] - mean) * (x[column] - mean)
-    inverse = np.float32(1) / np.sqrt(variance / np.float32(len(x)) + norm.epsilon)
+        out[column] = (x[column] - mean) * (x[column] - mean)
+    inverse = np.float32(1) / np.sqrt(total(out) / np.float32(len(x)) + norm.epsilon)
     for column in range(len(x)):
         out[column] = (x[column] - mean) * inverse * norm.gain[column] + norm.bias[column]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synthformer.backends.cpu.compiling import leaf, subroutine
+from synthformer.backends.cpu.compiling import inlined, leaf, subroutine
 from synthformer.backends.cpu.memory import LINE, Floats, Words, aligned_bytes
 from synthformer.backends.cpu.rows import Rows
 from synthformer.backends.cpu.sharing import Desk, run_product
@@ -20,14 +20,12 @@ class Weights(NamedTuple):
 def multiply(rows: Rows, weights: Weights, desk: Desk) -> Floats:
     """The result has spare rows and columns after the real ones."""
     # The extra line keeps rows from falling on the same cache sets.
-    product = aligned_bytes(len(rows.levels), 4 * PANEL * len(weights.panels) + LINE).view(
-        np.float32
-    )
-    run_product(product, rows.levels, weights.panels, desk)
+    product = aligned_bytes(len(rows), 4 * PANEL * len(weights.panels) + LINE).view(np.float32)
+    run_product(product, rows, weights.panels, desk)
     return product
 
 
-@subroutine
+@inlined
 def value_at(product: Floats, row: int, column: int) -> np.float32:
     # Unsigned indices spare Numba's check for negative ones, which stops vectorisation.
     return product[np.uint64(row), np.uint64(column)]

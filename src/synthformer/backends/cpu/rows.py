@@ -4,51 +4,48 @@ Seven bits leave room for the tricks of `dots`, and `rotation` makes up for the 
 its own scale: a shared one would make a transcript depend on its batch.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
 from synthformer.backends.cpu import winograd
 from synthformer.backends.cpu.compiling import leaf, subroutine
 from synthformer.backends.cpu.memory import Floats, Words, aligned_bytes, aligned_floats, round_up
-from synthformer.backends.cpu.rotation import rotate
+from synthformer.backends.cpu.rotation import GAIN, rotate
 from synthformer.backends.cpu.scalars import larger
 from synthformer.backends.cpu.tile import ROWS, SCALE, START, TRAILER
+
+Rows = Words  # each is its levels, four to a word, and then a tile's trailer
 
 ZERO = 64  # the level that stands for zero
 _REACH = np.float32(ZERO - 1)
 
 
-class Rows(NamedTuple):
-    """Two views of one array. Each row is its levels, in whole words, and a tile's trailer."""
-
-    levels: NDArray[np.uint8]
-    words: Words
-
-
 @subroutine
 def empty_rows(count: int, width: int) -> Rows:
-    count, width = round_up(count, ROWS), round_up(width, 4) + 4 * TRAILER
-    spare = -(-winograd.OVERREAD // width)
-    levels = aligned_bytes(count + spare, width)[:count]
-    return Rows(levels, levels.view(np.int32))
+    count, size = round_up(count, ROWS), round_up(width, 4) + 4 * TRAILER
+    spare = -(-winograd.OVERREAD // size)
+    return aligned_bytes(count + spare, size).view(np.int32)[:count]
 
 
 @leaf
 def quantise_row(values: Floats, rows: Rows, row: int) -> None:
     """This overwrites `values`."""
-    rotate(values)
-    peak = np.float32(1e-30)
-    for column in range(len(values)):
-        peak = larger(peak, abs(values[column]))
-    count, inverse = (len(values) + 3) // 4, _REACH / peak
-    words = rows.words[row]
-    words[count - 1] = ZERO * 0x01010101
-    for column in range(len(values)):
-        rows.levels[row, column] = np.int32(values[column] * inverse + np.float32(ZERO + 0.5))
-    words[count + START] = -winograd.row_excess(np.int64(words.ctypes.data), count // 3)
-    words[count + SCALE] = np.float32(peak / _REACH).view(np.int32)
+    peak = larger(rotate(values), 1e-30)
+    inverse, words, quarter = _REACH / peak, rows[row], len(values) // 4
+
+    def level(channel: int) -> np.int32:
+        return np.int32(values[np.uint64(channel)] * inverse + np.float32(ZERO + 0.5))
+
+    # Any order of channels will do, since the weights take it too. This one needs no shuffling.
+    for word in range(quarter):
+        low = level(word) | level(quarter + word) << 8
+        words[word] = low | level(2 * quarter + word) << 16 | level(3 * quarter + word) << 24
+    words[quarter] = ZERO * 0x01010101
+    for channel in range(4 * quarter, len(values)):
+        words[quarter] = words[quarter] << 8 | level(channel)
+
+    end = (len(values) + 3) // 4
+    words[end + START] = -winograd.row_excess(np.int64(words.ctypes.data), end // 3)
+    words[end + SCALE] = np.float32(peak / (_REACH * GAIN)).view(np.int32)
 
 
 @subroutine

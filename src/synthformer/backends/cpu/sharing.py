@@ -18,7 +18,7 @@ Desk = NDArray[np.int64]
 # Indices into a desk. The counters lie in cache lines of their own.
 _TICKETS, _UNFINISHED, _JOB, _DESK_SIZE = 0, 16, 32, 48
 # A block of rows stays in the level 2 cache while every panel passes over it.
-_BLOCK_BYTES = 400_000
+_BLOCK_BYTES = 700_000
 
 
 def private_desk() -> Desk:
@@ -52,7 +52,7 @@ class Crew:
 def run_product(out: NDArray, left: NDArray, panels: NDArray, desk: Desk) -> None:
     """out = left · panels. The rows are a multiple of ROWS."""
     tiles = len(left) // ROWS
-    blocks = -(-left.size // _BLOCK_BYTES)
+    blocks = -(-left.nbytes // _BLOCK_BYTES)
     tiles_a_block = -(-tiles // blocks)
     tasks = -(-tiles // tiles_a_block) * len(panels)
     job = desk[_JOB:]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from synthformer.backends.cpu.compiling import kernel, leaf, subroutine
+from synthformer.backends.cpu.compiling import inlined, kernel, leaf, subroutine
 from synthformer.backends.cpu.linear import Int8Linear
 from synthformer.backends.cpu.memory import Floats, aligned_floats
 from synthformer.backends.cpu.product import Weights, multiply, value_at
@@ -75,7 +75,7 @@ def _subsample(
             level += 1
 
 
-@subroutine
+@inlined
 def _clear(row: Floats) -> None:
     for frequency in range(len(row)):
         for channel in range(row.shape[1]):
