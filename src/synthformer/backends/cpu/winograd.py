@@ -47,10 +47,11 @@ def dot(builder: ir.IRBuilder, sums: ir.Value, left: Vectors, right: Vectors) ->
 
 def prepare_columns(levels: NDArray[np.int8]) -> NDArray[np.int32]:
     """Shift (outputs, inputs) weights in place. Returns the excess that is theirs alone."""
-    triples = levels[:, : levels.shape[1] // 12 * 12].reshape(len(levels), -1, 3, 4)
-    first, second = triples[:, :, 0], triples[:, :, 1]
-    triples += np.array(_SHIFTS, np.int8)[:, None]
-    of_zeros = first[0].size * _SHIFTS[0] * _SHIFTS[1]  # which a row's excess includes
+    count = levels.shape[1] // 12  # of triples of words
+    levels = levels[:, : 12 * count]
+    levels += np.tile(np.repeat(_SHIFTS, 4), count).astype(np.int8)
+    first, second, _ = np.moveaxis(levels.reshape(len(levels), count, 3, 4), 2, 0)
+    of_zeros = 4 * count * _SHIFTS[0] * _SHIFTS[1]  # which a row's excess includes
     return np.einsum("otb,otb->o", first, second, dtype=np.int32) - of_zeros
 
 
