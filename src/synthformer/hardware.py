@@ -1,7 +1,9 @@
 """Choose the device, the arithmetic that it really has, and each thread's cores."""
 
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
+from contextlib import contextmanager, suppress
+from threading import Barrier, BrokenBarrierError
 
 import torch
 
@@ -30,20 +32,28 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return bool(has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
-def thread_pool(workers: int, torch_threads: int) -> ThreadPoolExecutor:
-    """Workers that each give torch this many cores. Every other thread keeps its own count."""
-    callers_threads, all_started = torch.get_num_threads(), Barrier(workers)
+@contextmanager
+def starting_workers(workers: int, torch_threads: int) -> Iterator[Callable[[], None]]:
+    """Each worker first calls what this yields, to give torch that many cores in its own thread."""
+    callers_threads, all_started = torch.get_num_threads(), Barrier(workers + 1)
 
-    def start(_: int) -> None:
+    def start() -> None:
         torch.get_num_threads()  # takes the default now, or torch would take it at the first use
         torch.set_num_threads(torch_threads)
-        all_started.wait()
+        with suppress(BrokenBarrierError):
+            all_started.wait()
 
-    pool = ThreadPoolExecutor(workers)
     try:
-        list(pool.map(start, range(workers)))
-    except BaseException:  # after Ctrl-C, no worker may wait for one that never starts
-        all_started.abort()
-        raise
-    torch.set_num_threads(callers_threads)  # a worker's count became the default for later threads
+        yield start
+        all_started.wait()
+    finally:
+        all_started.abort()  # after Ctrl-C, no worker may wait for one that never starts
+        torch.set_num_threads(callers_threads)  # a worker's count became new threads' default
+
+
+def thread_pool(workers: int, torch_threads: int) -> ThreadPoolExecutor:
+    pool = ThreadPoolExecutor(workers)
+    with starting_workers(workers, torch_threads) as start:
+        for _ in range(workers):
+            pool.submit(start)
     return pool

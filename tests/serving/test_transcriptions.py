@@ -189,7 +189,9 @@ def test_concurrent_requests_share_packs_and_keep_their_own_answers(
     served, turnstile = serve(), request.getfixturevalue("turnstile")
     with ThreadPoolExecutor(16) as clients:
         replies = clients.map(served.transcribe, paths)
-        wait_until(lambda: len(recognizer._engine._queue) + sum(map(len, turnstile.packs)) == 16)
+        wait_until(
+            lambda: len(list(recognizer._engine._queue)) + sum(map(len, turnstile.packs)) == 16
+        )
         turnstile.open()
         assert [reply.text for reply in replies] == alone
     assert len(set(alone)) == 16 and len(turnstile.packs) <= 2

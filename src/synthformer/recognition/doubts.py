@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from synthformer.audio.activity import running_mean, runs
 from synthformer.audio.pieces import Piece
-from synthformer.recognition.engine import Job
 from synthformer.recognition.stretch import Stretch, ToWords, confidence_of, step_of
+from synthformer.recognition.tasks import Job
 from synthformer.transcript import Word
 
 # Mean word confidences. Once a retry has helped, the rest of the piece is suspect too.

@@ -12,8 +12,8 @@ import numpy as np
 from synthformer.audio.pieces import Piece
 from synthformer.audio.treatments import echoed, softened
 from synthformer.audio.voicing import voiced_steps
-from synthformer.recognition.engine import Job
 from synthformer.recognition.stretch import Stretch, ToWords, confidence_of, step_of
+from synthformer.recognition.tasks import Job
 from synthformer.transcript import Word
 
 # A word's sound may reach this many steps outside its times.

@@ -14,7 +14,7 @@ from synthformer.audio.reading import Audio
 from synthformer.backends.backend import Backend
 from synthformer.decoding.search import Search
 from synthformer.errors import AudioError, OptionError
-from synthformer.recognition.engine import Caller, Decode, Engine, Job, Result
+from synthformer.recognition.engine import Engine
 from synthformer.recognition.pipeline import OnWords, Progress, transcribe_in_order
 from synthformer.recognition.recovery import recognise, recognise_once
 from synthformer.recognition.searches import build_search
@@ -22,6 +22,7 @@ from synthformer.recognition.streaming.cached_state import CachedState
 from synthformer.recognition.streaming.causal_cuts import CausalCutter
 from synthformer.recognition.streaming.sliding_buffer import SlidingBuffer
 from synthformer.recognition.streaming.stream import Stream
+from synthformer.recognition.tasks import Caller, Decode, Job, Result
 from synthformer.recognition.words import words_of
 from synthformer.text.tokenizer import Tokenizer
 from synthformer.transcript import Transcript

@@ -3,10 +3,10 @@
 from synthformer.audio.pieces import Piece
 from synthformer.recognition.doubts import settle_doubts
 from synthformer.recognition.edges import tightened
-from synthformer.recognition.engine import Job
 from synthformer.recognition.gaps import fill_gaps
 from synthformer.recognition.inventions import are_stray
 from synthformer.recognition.stretch import Stretch, ToWords
+from synthformer.recognition.tasks import Job
 from synthformer.transcript import Word
 
 

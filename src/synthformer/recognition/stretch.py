@@ -9,8 +9,8 @@ from synthformer.audio.pieces import Piece
 from synthformer.audio.samples import Samples
 from synthformer.audio.treatments import LEAD_SECONDS, audible
 from synthformer.decoding.token import Token
-from synthformer.recognition.engine import Job
 from synthformer.recognition.inventions import without_loops
+from synthformer.recognition.tasks import Job
 from synthformer.transcript import Word
 
 ToWords = Callable[[Sequence[Token]], list[Word]]

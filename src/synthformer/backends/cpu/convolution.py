@@ -16,6 +16,7 @@ from synthformer.backends.cpu.rows import empty_rows, quantise_row
 from synthformer.backends.cpu.scalars import gate
 from synthformer.backends.cpu.sharing import Desk, this_thread
 from synthformer.nn import ConvolutionModule, Layout
+from synthformer.nn.batch_norm import MaskedBatchNorm
 
 
 class FusedConvolution(nn.Module):
@@ -23,10 +24,9 @@ class FusedConvolution(nn.Module):
     def __init__(self, branch: ConvolutionModule) -> None:
         super().__init__()
         norm, depthwise = branch.bn, branch.dw_conv
-        assert isinstance(norm, nn.BatchNorm1d) and depthwise.bias is not None
-        gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+        assert isinstance(norm, MaskedBatchNorm) and depthwise.bias is not None
+        gain, bias = norm.scale_and_shift(depthwise.bias, norm.running_mean, norm.running_var)
         taps = (depthwise.weight[:, 0].T * gain).contiguous()
-        bias = (depthwise.bias - norm.running_mean) * gain + norm.bias
         expand, project = cast(Int8Linear, branch.pw_conv1), cast(Int8Linear, branch.pw_conv2)
         self.parts = (
             *(Norm.of(branch.norm), expand.weights),

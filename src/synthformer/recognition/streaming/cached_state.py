@@ -14,10 +14,10 @@ from synthformer.decoding.carry import Carry
 from synthformer.decoding.search import Search
 from synthformer.decoding.token import Token
 from synthformer.nn import StreamState
-from synthformer.recognition.engine import Decode, Job
 from synthformer.recognition.streaming.causal_cuts import OpenUtterance
 from synthformer.recognition.streaming.gate import Tick
 from synthformer.recognition.stretch import ToWords
+from synthformer.recognition.tasks import Decode, Job
 from synthformer.transcript import Word
 
 _FEATURE_REACH = math.ceil(FFT_SIZE / 2 / HOP)  # in hops, on each side
