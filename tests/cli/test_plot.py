@@ -91,4 +91,4 @@ def test_bad_input_is_one_line_that_names_the_cause(capsys, command, cause):
 def test_a_missing_matplotlib_names_the_extra(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     assert main(["plot", "--text", "a", "--model", "language"]) != 0
-    assert "synthformer[plot]" in capsys.readouterr().err
+    assert ".[plot]" in capsys.readouterr().err

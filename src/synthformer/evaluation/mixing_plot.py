@@ -103,7 +103,9 @@ def _draw(
         from matplotlib.colors import PowerNorm
         from matplotlib.figure import Figure
     except ImportError:
-        raise SynthformerError("Plots need matplotlib: install it with pip.") from None
+        raise SynthformerError(
+            'Plots need matplotlib: in a clone, run pip install ".[plot]".'
+        ) from None
 
     rows, columns = len(matrices), len(next(iter(matrices.values())))
     # Fixed margins, in inches: a layout engine takes minutes over 24 layers of 8 heads.

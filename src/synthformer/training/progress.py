@@ -37,7 +37,7 @@ def curves(folder: Path, first_step: int) -> Iterator[OnProgress]:
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
-        logger.info("No training curves are written: install tensorboard for them.")
+        logger.info('For training curves, run pip install ".[train]" in a clone.')
         yield lambda progress: None
         return
 
