@@ -1,3 +1,5 @@
+import os
+import signal
 import subprocess
 import sys
 
@@ -34,6 +36,27 @@ def test_a_mistyped_command_gets_one_line(capsys, arguments, named):
     output, errors = capsys.readouterr()
     assert (output, errors.count("\n")) == ("", 1)
     assert named in errors
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+def test_a_second_ctrl_c_ends_the_tidying_up_without_a_traceback():
+    script = """
+import signal, sys
+from synthformer import cli
+
+def command(*_, **__):
+    try:
+        signal.raise_signal(signal.SIGINT)
+    finally:
+        print("tidying", flush=True)
+        signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cli.app = command
+sys.exit(cli.main())
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stdout, result.stderr) == (-signal.SIGINT, "tidying\n", "")
 
 
 def test_a_name_cannot_break_a_message_or_steer_the_terminal(capsys):

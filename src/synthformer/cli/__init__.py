@@ -55,11 +55,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # searching them all for cycles, as they load and again at the exit, takes most of a second.
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 200)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job's is not
+        signal.signal(signal.SIGINT, _interrupt_once)
     status = _run(None)
     gc.freeze()
-    # Workers finish their step as Python exits. A second Ctrl-C ends that, with no traceback.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     return status
+
+
+def _interrupt_once(*_: object) -> None:
+    """Workers finish their step after a Ctrl-C. A second one ends that, with no traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    raise KeyboardInterrupt
 
 
 def _run(arguments: Sequence[str] | None) -> int:
