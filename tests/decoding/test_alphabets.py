@@ -14,7 +14,7 @@ def test_a_language_is_known_however_it_is_typed(typed):
 
 @pytest.mark.parametrize("typed", ["xx", "zh-CN", "e", "-", 7])
 def test_an_unknown_language_gets_the_list(typed):
-    with pytest.raises(OptionError, match=r"is not one of bg, cs, .* uk\."):
+    with pytest.raises(OptionError, match=r"is not one of bg, cs, .* uk: leave it out"):
         language_code(typed)
 
 
