@@ -64,8 +64,9 @@ def _portable(parts: ir.VectorType) -> Dot:
 
 # A row goes through the first dot of its list, and the words left over through the second.
 if HAS_VNNI:
-    BYTE_DOTS = [Dot(3, winograd.dot)] * winograd.PAYS + [Dot(1, vnni_bytes)]
-    SHORT_DOTS = [Dot(1, _vnni_shorts)]
+    BYTE_DOTS, SHORT_DOTS = [Dot(1, vnni_bytes)], [Dot(1, _vnni_shorts)]
+    if winograd.PAYS:
+        BYTE_DOTS.insert(0, Dot(3, winograd.dot))
 elif IS_VECTORISED:
     BYTE_DOTS, SHORT_DOTS = [Dot(2, _avx_bytes), Dot(1, _avx_bytes)], [Dot(1, _avx_shorts)]
 else:

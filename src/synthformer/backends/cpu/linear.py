@@ -51,6 +51,7 @@ def _columns(weight: Tensor, bias: Tensor | None) -> Tensor:
     columns = _quantise(as_rows(weight.contiguous()))[:outputs, : words + TRAILER]
     levels = columns[:, :words].view(np.int8)
     levels -= ZERO
+    # A row's levels are each ZERO too high.
     columns[:, words + START] = -ZERO * levels.sum(1, dtype=np.int32)
     if winograd.PAYS:
         columns[:, words + START] -= winograd.prepare_columns(levels)

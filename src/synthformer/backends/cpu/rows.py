@@ -1,6 +1,6 @@
 """Round rows of floats to the seven-bit levels that products take.
 
-Seven bits leave room for the tricks of `dots`, and `rotation` makes up for the eighth. A row has
+Seven bits leave room for the faster sums of `dots`, and `rotation` makes up for the eighth. A row has
 its own scale: a shared one would make a transcript depend on its batch.
 """
 

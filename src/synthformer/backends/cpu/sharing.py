@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from synthformer.backends.cpu.atomics import atomic_add, atomic_read, atomic_swap, relax
 from synthformer.backends.cpu.compiling import kernel, leaf
+from synthformer.backends.cpu.dots import BYTE_DOTS
+from synthformer.backends.cpu.memory import LINE
 from synthformer.backends.cpu.tile import PANEL, ROWS, TRAILER, byte_tile
 
 Desk = NDArray[np.int64]
@@ -19,6 +21,7 @@ Desk = NDArray[np.int64]
 _TICKETS, _UNFINISHED, _JOB, _DESK_SIZE = 0, 16, 32, 48
 # A block of rows stays in the level 2 cache while every panel passes over it.
 _BLOCK_BYTES = 700_000
+_MOST_FETCHED = LINE // BYTE_DOTS[0].words  # bytes a word: a tile fetches one line at each step
 
 
 def private_desk() -> Desk:
@@ -57,13 +60,8 @@ def run_product(out: NDArray, left: NDArray, panels: NDArray, desk: Desk) -> Non
     tasks = -(-tiles // tiles_a_block) * len(panels)
     job = desk[_JOB:]
     job[0], job[1], job[2] = out.ctypes.data, left.ctypes.data, panels.ctypes.data
-    job[3], job[4], job[5], job[6] = (
-        out.strides[0],
-        left.strides[0],
-        len(panels),
-        panels.shape[1] - TRAILER,
-    )
-    job[7], job[8], job[9] = tiles, tiles_a_block, tasks
+    job[3], job[4], job[5] = out.strides[0], left.strides[0], len(panels)
+    job[6], job[7], job[8], job[9] = panels.shape[1] - TRAILER, tiles, tiles_a_block, tasks
     atomic_swap(desk, _UNFINISHED, tasks)
     atomic_swap(desk, _TICKETS, tasks)
     _take_tasks(desk)
@@ -78,15 +76,15 @@ def _take_tasks(desk: Desk) -> None:
     while ticket > 0:
         # The job is read after the draw: it cannot change while one of its tasks is unfinished.
         out, left, weights = job[0], job[1], job[2]
-        out_stride, left_stride, panels, words = job[3], job[4], job[5], job[6]
-        tiles, tiles_a_block, tasks = job[7], job[8], job[9]
+        out_stride, left_stride, panels = job[3], job[4], job[5]
+        words, tiles, tiles_a_block, tasks = job[6], job[7], job[8], job[9]
         block, panel = divmod(tasks - ticket, panels)
         first, last = block * tiles_a_block, min((block + 1) * tiles_a_block, tiles)
 
         # Weights come from main memory, so each tile fetches its part of this thread's next panel.
         panel_bytes = 4 * PANEL * (words + TRAILER)
         upcoming = weights + (panel + max(last_ticket - ticket, 1)) * panel_bytes
-        step = min(-(-4 * PANEL // (last - first)), 64 // 3)
+        step = min(-(-4 * PANEL // (last - first)), _MOST_FETCHED)
         for tile in range(first, last):
             byte_tile(
                 out + tile * ROWS * out_stride + 4 * PANEL * panel,
