@@ -46,10 +46,8 @@ def openvino_engine(head, folder, int8=True):
     path = openvino_file(head, folder, int8)
     import openvino
 
-    # With oneDNN held to AVX2, OpenVINO's quantised activations give wrong results.
-    group = 0 if "ONEDNN_MAX_CPU_ISA" in os.environ else 256
     settings = {"NUM_STREAMS": CORES, "INFERENCE_NUM_THREADS": CORES}
-    settings |= {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": str(group)}
+    settings |= {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "256"}
     model, own = openvino.Core().compile_model(path, "CPU", settings), threading.local()
 
     def encode(features):

@@ -55,6 +55,19 @@ def test_the_int8_predictor_follows_the_plain_one(models):
     assert_near(torch.cat([first, models[1].head.predict(tokens[:, 4:], state)[0]], 1), expected)
 
 
+def test_large_offsets_in_the_weights_cost_no_precision():
+    plain = tiny_model("ctc", dim=64)
+    x, branch = torch.randn(1, 20, 64), plain.encoder.blocks[0].feed_forward_in
+    with torch.inference_mode():
+        plain.head.output.weight += 10 * torch.randn(64)
+        offset = 50 * torch.randn(64)
+        branch.norm.bias += offset
+        branch.expand.bias -= branch.expand.weight @ offset
+        fused = fuse(quantise(copy.deepcopy(plain)))
+        assert_near(fused.encoder.blocks[0].feed_forward_in(x.clone()) - x, branch(x) - x)
+        assert_near(fused.head(x).log_softmax(2), plain.head(x).log_softmax(2))
+
+
 def test_an_utterance_has_the_same_bits_alone_and_in_any_pack(models):
     fused = models[1]
     torch.manual_seed(0)

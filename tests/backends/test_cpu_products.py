@@ -14,9 +14,11 @@ def from_levels(levels):
     hadamard = np.ones((1, 1))
     while len(hadamard) < 64:
         hadamard = np.block([[hadamard, hadamard], [hadamard, -hadamard]])
-    wide = np.einsum("ac,bd,ef->abecdf", hadamard[:16, :16], np.eye(4), hadamard[:4, :4])
+    signed = hadamard * [(-1) ** (channel % 8 & channel // 8).bit_count() for channel in range(64)]
+    # A wide block is four of those, interleaved in runs of four channels.
+    wide = np.einsum("aecf,bd->abecdf", signed.reshape(16, 4, 16, 4), np.eye(4))
     rows, start = levels.astype(np.float64), 0
-    for block in wide.reshape(256, 256), hadamard:
+    for block in wide.reshape(256, 256), signed:
         while (stop := start + len(block)) <= rows.shape[1]:
             rows[:, start:stop], start = rows[:, start:stop] @ block / 8, stop
     return torch.tensor(rows, dtype=torch.float32)
@@ -50,6 +52,13 @@ def test_an_outlier_leaves_the_other_channels_their_precision():
     weight[:, 5], x[:, 5] = 0, 50
     # Rounded as they are, to steps of 50 / 63, they would be 23% off.
     assert (Int8Linear(weight, None)(x) - x @ weight.T).norm() < 0.07 * (x @ weight.T).norm()
+
+
+@pytest.mark.parametrize("inputs", [192, 1024])
+def test_positive_rows_lose_no_more_than_others(inputs):
+    torch.manual_seed(0)
+    weight, x = torch.randn(64, inputs), 1 + torch.rand(16, inputs)
+    assert (Int8Linear(weight, None)(x) - x @ weight.T).norm() < 0.025 * (x @ weight.T).norm()
 
 
 def test_a_row_has_its_own_scale_and_zero_stays_zero():

@@ -64,14 +64,17 @@ class FairQueue:
         self._tasks.extendleft(reversed(tasks))
 
     def take_pack(self, most_samples: int, workers: int) -> list[Task]:
-        """It ends with the task that reaches `most_samples`, or one worker's share of the queue."""
+        """One task, and those after it that fit, until the pack has one worker's share."""
         self._tasks = deque(task for task in self._tasks if not task.future.cancelled())
-        room = min(most_samples, sum(len(task.samples) for task in self._tasks) / workers)
+        share = sum(len(task.samples) for task in self._tasks) / workers
         pack: list[Task] = []
-        while self._tasks and room > 0:
-            if pack and pack[0].is_backlog != self._tasks[0].is_backlog:
-                break  # a short call would wait for the whole pack
+        taken = 0
+        while self._tasks and taken < share:
+            task = self._tasks[0]
+            taken += len(task.samples)
+            # Packed with a backlog, a short call would wait for all of it.
+            if pack and (taken > most_samples or task.is_backlog != pack[0].is_backlog):
+                break
             pack.append(self._tasks.popleft())
-            room -= len(pack[-1].samples)
-            self._turn = max(self._turn, pack[-1].turn)
+            self._turn = max(self._turn, task.turn)
         return pack

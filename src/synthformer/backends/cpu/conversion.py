@@ -48,9 +48,9 @@ def load_tuned(checkpoint: SpeechCheckpoint) -> SpeechModel:
 
 
 def quantise(model: SpeechModel) -> SpeechModel:
+    if not model.head.output.weight.is_meta:
+        _remove_offsets(model)
     for parent in list(model.modules()):
-        if isinstance(parent, FeedForward) and not parent.expand.weight.is_meta:
-            _move_bias(parent.norm, parent.expand)
         for name, leaf in parent.named_children():
             if isinstance(leaf, nn.Linear):
                 parent.register_module(name, Int8Linear(leaf.weight, leaf.bias))
@@ -60,10 +60,15 @@ def quantise(model: SpeechModel) -> SpeechModel:
 
 
 @torch.no_grad()
-def _move_bias(norm: nn.LayerNorm, linear: nn.Linear) -> None:
-    """Trained feed-forward norms add large constants, which would use up a row's levels."""
-    linear.bias = nn.Parameter(linear.bias + linear.weight @ norm.bias)
-    norm.bias = nn.Parameter(torch.zeros_like(norm.bias))
+def _remove_offsets(model: SpeechModel) -> None:
+    """Training leaves large offsets, which would use up the levels. The probabilities stay."""
+    scores = model.head.output
+    scores.weight = nn.Parameter(scores.weight - scores.weight.mean(0))
+    for branch in model.modules():
+        if isinstance(branch, FeedForward):
+            norm, expand = branch.norm, branch.expand
+            expand.bias = nn.Parameter(expand.bias + expand.weight @ norm.bias)
+            norm.bias = nn.Parameter(torch.zeros_like(norm.bias))
 
 
 def fuse(model: SpeechModel) -> SpeechModel:

@@ -16,20 +16,17 @@ from synthformer.backends.cpu.memory import Floats
 from synthformer.backends.cpu.scalars import larger
 from synthformer.backends.cpu.vectors import I32, call, multiply_add
 
-GAIN = np.float32(8)  # by which a rotated row is longer
-
 _LANES = 16  # not the processor's own, so that all processors rotate alike
 _FLOATS, _PICKS = ir.VectorType(ir.FloatType(), _LANES), ir.VectorType(I32, _LANES)
 
 
 @inlined
 def rotate(values: Floats) -> np.float32:
-    """In place, and returns the largest magnitude. Channels past the last block only gain."""
+    """In place, and returns the largest magnitude. Channels past the last block stay."""
     address, wide, narrow = np.int64(values.ctypes.data), len(values) // 256, len(values) // 64
     peak = _rotate_wide(address, 0, wide)
     peak = larger(peak, _rotate_narrow(address, 4 * wide, narrow))
     for channel in range(np.uint64(64 * narrow), np.uint64(len(values))):
-        values[channel] *= GAIN
         peak = larger(peak, abs(values[channel]))
     return peak
 
@@ -46,8 +43,17 @@ def _butterflies(builder: ir.IRBuilder, block: list[ir.Value], bit: int) -> list
     return [multiply_add(builder, x, signs, builder.shuffle_vector(x, x, partners)) for x in block]
 
 
+def _sign(channel: int, bits: tuple[int, ...]) -> int:
+    """Without mixed signs, a row of positive values would gather in a block's first channel."""
+    return (-1) ** sum(channel & (a | b) == a | b for a, b in zip(bits[:3], bits[3:], strict=True))
+
+
 def _rotation(*bits: int) -> Any:
     vectors = 2 * max(bits) // _LANES  # in a block
+    factors = [
+        _FLOATS([_sign(n * _LANES + lane, bits) / 8 for lane in range(_LANES)])
+        for n in range(vectors)
+    ]
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         address, first, stop = arguments
@@ -55,7 +61,10 @@ def _rotation(*bits: int) -> Any:
         peaks = cgutils.alloca_once_value(builder, _FLOATS(0.0))
         with cgutils.for_range(builder, stop, first) as loop:
             places = [builder.gep(row, [loop.index, I32(n)]) for n in range(vectors)]
-            block = [builder.load(place, align=4) for place in places]
+            block = [
+                builder.fmul(builder.load(place, align=4), factor)
+                for place, factor in zip(places, factors, strict=True)
+            ]
             for bit in bits:
                 block = _butterflies(builder, block, bit)
             for x, place in zip(block, places, strict=True):

@@ -1,7 +1,7 @@
 """Round rows of floats to the seven-bit levels that products take.
 
-Seven bits leave room for the faster sums of `dots`, and `rotation` makes up for the eighth. A row has
-its own scale: a shared one would make a transcript depend on its batch.
+Seven bits leave room for the faster sums of `dots`, and `rotation` makes up for the eighth. A row
+has its own scale: a shared one would make a transcript depend on its batch.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from synthformer.backends.cpu import winograd
 from synthformer.backends.cpu.compiling import leaf, subroutine
 from synthformer.backends.cpu.memory import Floats, Words, aligned_bytes, aligned_floats, round_up
-from synthformer.backends.cpu.rotation import GAIN, rotate
+from synthformer.backends.cpu.rotation import rotate
 from synthformer.backends.cpu.scalars import larger
 from synthformer.backends.cpu.tile import ROWS, SCALE, START, TRAILER
 
@@ -45,7 +45,7 @@ def quantise_row(values: Floats, rows: Rows, row: int) -> None:
 
     end = (len(values) + 3) // 4
     words[end + START] = -winograd.row_excess(np.int64(words.ctypes.data), end // 3)
-    words[end + SCALE] = np.float32(peak / (_REACH * GAIN)).view(np.int32)
+    words[end + SCALE] = np.float32(peak / _REACH).view(np.int32)
 
 
 @subroutine
