@@ -6,7 +6,7 @@ import pytest
 import torch
 from tiny_models import tiny_model
 
-from synthformer.backends.cpu.conversion import fuse, quantise
+from synthformer.backends.cpu.conversion import fuse, quantise, remove_offsets
 from synthformer.nn import Layout
 
 SHAPES = {
@@ -63,7 +63,7 @@ def test_large_offsets_in_the_weights_cost_no_precision():
         offset = 50 * torch.randn(64)
         branch.norm.bias += offset
         branch.expand.bias -= branch.expand.weight @ offset
-        fused = fuse(quantise(copy.deepcopy(plain)))
+        fused = fuse(quantise(remove_offsets(copy.deepcopy(plain))))
         assert_near(fused.encoder.blocks[0].feed_forward_in(x.clone()) - x, branch(x) - x)
         assert_near(fused.head(x).log_softmax(2), plain.head(x).log_softmax(2))
 

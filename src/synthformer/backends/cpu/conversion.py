@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import cast
+from typing import TypeVar, cast
 
 import torch
 from torch import nn
@@ -26,6 +26,8 @@ from synthformer.models.heads import TransducerHead
 from synthformer.models.speech import SpeechModel
 from synthformer.nn import ConformerBlock, FeedForward, Mixer
 
+Module = TypeVar("Module", bound=nn.Module)
+
 _NOTICEABLE_BYTES = 100_000_000
 
 logger = logging.getLogger(__name__)
@@ -42,14 +44,12 @@ def load_tuned(checkpoint: SpeechCheckpoint) -> SpeechModel:
     if weights is None:
         if sum(tensor.nbytes for tensor in shapes.values()) > _NOTICEABLE_BYTES:
             logger.info("Tuning the model to this processor. Later runs start at once.")
-        weights = cache.write(quantise(checkpoint.load()).state_dict())
+        weights = cache.write(quantise(remove_offsets(checkpoint.load())).state_dict())
     model.load_state_dict(weights, assign=True)
     return fuse(model)
 
 
-def quantise(model: SpeechModel) -> SpeechModel:
-    if not model.head.output.weight.is_meta:
-        _remove_offsets(model)
+def quantise(model: Module) -> Module:
     for parent in list(model.modules()):
         for name, leaf in parent.named_children():
             if isinstance(leaf, nn.Linear):
@@ -60,7 +60,7 @@ def quantise(model: SpeechModel) -> SpeechModel:
 
 
 @torch.no_grad()
-def _remove_offsets(model: SpeechModel) -> None:
+def remove_offsets(model: SpeechModel) -> SpeechModel:
     """Training leaves large offsets, which would use up the levels. The probabilities stay."""
     scores = model.head.output
     scores.weight = nn.Parameter(scores.weight - scores.weight.mean(0))
@@ -69,6 +69,7 @@ def _remove_offsets(model: SpeechModel) -> None:
             norm, expand = branch.norm, branch.expand
             expand.bias = nn.Parameter(expand.bias + expand.weight @ norm.bias)
             norm.bias = nn.Parameter(torch.zeros_like(norm.bias))
+    return model
 
 
 def fuse(model: SpeechModel) -> SpeechModel:

@@ -99,7 +99,7 @@ class Sweep:
         from synthformer.backends.cpu.conversion import quantise
         from synthformer.backends.cpu.local import FusedLocal
 
-        return FusedLocal(cast(MixingBranch, quantise(copy.deepcopy(branch))))  # type: ignore[arg-type]
+        return FusedLocal(quantise(copy.deepcopy(branch)))
 
     def _map(
         self, run: Callable[[Activations], Result], packs: Iterable[Activations]
