@@ -22,6 +22,7 @@ from synthformer.text.data import read_data
 from synthformer.text.error_rates import word_errors
 
 RATE = 16_000
+FAILED_WER = 50  # such a run is left out of the chart
 
 
 def ours(head, precision):
@@ -78,7 +79,7 @@ def draw(results, path):
     size = 4.5 * len(results), 2.6
     figure, panels = pyplot.subplots(1, len(results), figsize=size, squeeze=False, sharex=True)
     for panel, (head, rows) in zip(panels[0], results.items(), strict=True):
-        rows = sorted(rows, key=lambda row: row.speed)
+        rows = sorted((row for row in rows if row.wer < FAILED_WER), key=lambda row: row.speed)
         colours = ["#1f6feb" if "synthformer" in row.engine else "#9aa4af" for row in rows]
         bars = panel.barh([row.engine for row in rows], [row.speed for row in rows], color=colours)
         panel.bar_label(bars, fmt="%.0f", padding=3)
