@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -257,8 +258,7 @@ def test_a_damaged_or_newer_checkpoint_is_named(tmp_path):
         train(tmp_path, steps=1)
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes glibc's allocator")
-def test_steps_reuse_memory_without_faulting_it_in_again(tmp_path):
+def page_faults_of_each_step(folder):
     import resource
 
     faults = []
@@ -268,8 +268,20 @@ def test_steps_reuse_memory_without_faulting_it_in_again(tmp_path):
         [torch.ones(size << 20) for size in [1] * 20 + [20]]  # 40,960 pages, half in one tensor
         faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 
-    train(tmp_path, on_progress=use_memory, steps=6)
-    assert min(faults[1:]) < 4000
+    train(folder, on_progress=use_memory, steps=6)
+    return faults
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes glibc's allocator")
+def test_steps_reuse_memory_without_faulting_it_in_again(tmp_path):
+    # In a new process: after any failed allocation, glibc moves a thread off the main heap.
+    script = (
+        "import pathlib, runpy, sys;"
+        "count = runpy.run_path(sys.argv[1])['page_faults_of_each_step'];"
+        "print(min(count(pathlib.Path(sys.argv[2]))[1:]))"
+    )
+    command = [sys.executable, "-c", script, __file__, tmp_path]
+    assert int(subprocess.check_output(command, cwd=Path(__file__).parents[1])) < 4000
 
 
 def test_training_needs_an_end(tmp_path):

@@ -65,13 +65,17 @@ class Engine:
             self._backend.crew.join(number)
         start()
         while pack := self._next_pack():
-            groups = [[task] for task in pack if callable(task.search)]
-            groups.append([task for task in pack if not callable(task.search)])
-            unfinished = [task for group in groups if group for task in self._run(group)]
-            with self._changed:
-                self._queue.put_back(unfinished)
-                self._busy -= 1
-                self._signal()
+            self._advance(pack)
+            del pack  # an idle worker holds nobody's audio
+
+    def _advance(self, pack: list[Task]) -> None:
+        groups = [[task] for task in pack if callable(task.search)]
+        groups.append([task for task in pack if not callable(task.search)])
+        unfinished = [task for group in groups if group for task in self._run(group)]
+        with self._changed:
+            self._queue.put_back(unfinished)
+            self._busy -= 1
+            self._signal()
 
     def _signal(self) -> None:
         self._changes += 1

@@ -154,12 +154,13 @@ def test_one_large_feed_works_out_provisional_words_once(recognizer, encoded):
 def test_memory_holds_little_more_than_the_words(recognizer):
     stream, sound, held = recognizer.stream(provisional=False), talk(8, 2), []
     tracemalloc.start()
-    for _ in range(5):
+    for _ in range(7):
         stream.feed(sound)
         gc.collect()
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert held[-1] - held[2] < sound.nbytes
+    # At any one moment, a worker may not yet have let go of its last pack.
+    assert min(held[-2:]) - max(held[1:3]) < sound.nbytes
 
 
 def test_streams_and_files_share_a_recognizer(recognizer):
