@@ -4,10 +4,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from synthformer.backends.cpu.compiling import FEATURES
+from synthformer.backends.cpu.vectors import call
 
 
 def _cell(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
@@ -37,10 +37,7 @@ def _read(_: Any, array: Any, index: Any) -> Any:
 def _relax(_: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         if "sse2" in FEATURES:
-            kind = ir.FunctionType(ir.VoidType(), [])
-            builder.call(
-                cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), []
-            )
+            call(builder, "llvm.x86.sse2.pause", ir.VoidType())
 
     return types.void(), emit
 

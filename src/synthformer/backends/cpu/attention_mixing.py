@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from synthformer.backends.cpu.compiling import inlined, subroutine
-from synthformer.backends.cpu.memory import Floats, Words, aligned_bytes, round_up
+from synthformer.backends.cpu.memory import Floats, Words, aligned_bytes, aligned_floats, round_up
 from synthformer.backends.cpu.product import value_at
 from synthformer.backends.cpu.scalars import larger
 from synthformer.backends.cpu.softmax import HIDDEN, STRIDE, exponentiate
@@ -77,7 +77,7 @@ def attend(
     relative = aligned_bytes(ROWS, 4 * (padded + 3 * PANEL)).view(np.int32)
     weights = aligned_bytes(ROWS, 2 * padded).view(np.int16)
     sums = aligned_bytes(ROWS, 4 * round_up(width, PANEL)).view(np.int32)
-    logits = aligned_bytes(np.int64(1), 4 * padded).view(np.float32)[0]
+    logits = aligned_floats(padded)
     origin = STRIDE + positions.reach  # row i meets key j at entry origin − i + j of the table
     for head in range(heads):
         column, temperature = head * width, np.float32(1 / np.sqrt(width))

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from synthformer.backends.cpu.compiling import inlined
+from synthformer.backends.cpu.vectors import call
 
 # 2ᵐ⁻¹ for 1 ≤ m < 2, to within 8e-5.
 _C0, _C1, _C2, _C3 = map(np.float32, (0.45213457, 0.47777248, -0.00800635, 0.07802455))
@@ -19,9 +19,7 @@ def _extreme(name: str) -> Any:
     """A loop that reduces with Python's `min` or `max` stays scalar, and ten times slower."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType()] * 2)
-        function = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(function, arguments, fastmath=("nnan", "nsz"))
+        return call(builder, name, ir.FloatType(), *arguments, fastmath=("nnan", "nsz"))
 
     return intrinsic(lambda _, a, b: (types.float32(types.float32, types.float32), emit))
 

@@ -32,9 +32,8 @@ def _emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -
         terms = builder.load(builder.gep(blocks, [loop.index]), align=4)
         builder.store(builder.fadd(builder.load(sums), terms), sums)
     name, zero = f"llvm.vector.reduce.fadd.v{_BLOCK}f32", ir.FloatType()(0.0)
-    result = call(builder, name, ir.FloatType(), zero, builder.load(sums))
-    result.fastmath.add("reassoc")  # as a tree
-    return result
+    # The flag lets the lanes be added as a tree.
+    return call(builder, name, ir.FloatType(), zero, builder.load(sums), fastmath=("reassoc",))
 
 
 _total_of_blocks: Any = intrinsic(

@@ -20,9 +20,16 @@ FLOATS = ir.VectorType(ir.FloatType(), LANES)
 Vectors = Sequence[ir.Value]
 
 
-def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+def call(
+    builder: ir.IRBuilder,
+    name: str,
+    result: ir.Type,
+    *arguments: ir.Value,
+    fastmath: Sequence[str] = (),
+) -> ir.Value:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, arguments, fastmath=fastmath)
 
 
 def multiply_add(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
